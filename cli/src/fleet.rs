@@ -21,7 +21,7 @@ impl<'a> Fleet<'a> {
         let mut contexts = Vec::from_iter(args.kubecontexts.iter().map(|it| it.trim()).filter(|it| !it.is_empty()));
         contexts.dedup();
         let by_context = |name: &str| Cluster::new(name, Context::Named(name.to_owned()), None);
-        let alone = || {
+        let without_config = || {
             let current = contexts.is_empty().then(|| Cluster::new("current", Context::Current, None));
             let clusters = contexts.iter().copied().map(by_context).chain(current).collect();
             Ok(Fleet { stack: None, provider: stack::provider(layout, None, ui).0, clusters })
@@ -29,7 +29,7 @@ impl<'a> Fleet<'a> {
         // Without a config, the current context is used only if --kubeconfig names the file.
         let needs_no_config = !args.stack.sandbox && (!contexts.is_empty() || layout.kubeconfig.is_some());
         if needs_no_config && !layout.has_config() {
-            return alone();
+            return without_config();
         }
         if layout.orphaned_stack().is_none() {
             layout.require_config().map_err(|error| match layout.has_config() {
@@ -42,16 +42,16 @@ impl<'a> Fleet<'a> {
             Err(_) if needs_no_config && scope == Scope::StateOnly && layout.named_file().is_none() => {
                 let warning = Diagnostic::warning(format!("{} has errors, and is left out", layout.file.display()));
                 ui.report(&[warning.help("`egs validate` shows them")]);
-                return alone();
+                return without_config();
             }
             stack => stack?,
         };
         let configured = |context: &str| {
-            let is_it = |it: &&Cluster| match &it.context {
+            let has_context = |it: &&Cluster| match &it.context {
                 Context::Named(name) => name == context,
                 _ => it.name == context,
             };
-            stack.config.clusters().find(is_it).cloned().unwrap_or_else(|| by_context(context))
+            stack.config.clusters().find(has_context).cloned().unwrap_or_else(|| by_context(context))
         };
         let clusters: Vec<Cluster> = match contexts.is_empty() {
             true => stack.config.clusters().cloned().collect(),

@@ -10,13 +10,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use crate::render::event::Line;
+use crate::render::event::JsonEvent;
 use crate::ui::Ui;
 
 /// How long an interrupted command has to be cancelled before the process exits anyway.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// The signal handler. A signal ends the command at once, unless the command has called [`Interrupts::wind_down`].
+/// The signal handler. A signal ends the command at once, unless the command has called [`Interrupts::enable_graceful_stop`].
 #[derive(Default)]
 pub struct Interrupts {
     stop: OnceLock<Arc<AtomicBool>>,
@@ -25,7 +25,7 @@ pub struct Interrupts {
 impl Interrupts {
     /// Makes the first Ctrl-C or SIGTERM only set the returned flag, so that running steps can finish. A second one
     /// ends the command.
-    pub fn wind_down(&self) -> Arc<AtomicBool> {
+    pub fn enable_graceful_stop(&self) -> Arc<AtomicBool> {
         self.stop.get_or_init(Arc::default).clone()
     }
 
@@ -36,8 +36,8 @@ impl Interrupts {
         tokio::spawn(async move {
             let reason = self.reason(&ui).await;
             if sender.send(reason.clone()).await.is_ok() && timeout(GRACE, sender.closed()).await.is_err() {
-                let exit = ui.conclude(Err(reason.into())) as u8;
-                ui.emit(&Line::End { exit_code: exit });
+                let exit = ui.report_outcome(Err(reason.into())) as u8;
+                ui.emit(&JsonEvent::End { exit_code: exit });
                 std::process::exit(exit.into());
             }
         });
@@ -48,9 +48,9 @@ impl Interrupts {
         if let Err(error) = self.listen(ui).await {
             return Diagnostic::error(format!("cannot listen for signals: {error}"));
         }
-        if ui.is_live() {
+        if ui.can_redraw() {
             // Start a new line, because the cursor may be after a prompt or an echoed `^C`.
-            ui.tell("\n");
+            ui.eprint("\n");
         }
         match self.stop.get() {
             Some(_) => Diagnostic::error("interrupted while steps were running")

@@ -31,7 +31,7 @@ impl Layout {
         let file = file.unwrap_or_else(|| default().into());
         let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
         // The folder need not exist, so that a sandbox can still be stopped after its config's folder is deleted.
-        let dir = folder.canonicalize().or_else(|_| path::absolute(folder)).map_err(cannot_use(folder))?;
+        let dir = folder.canonicalize().or_else(|_| path::absolute(folder)).map_err(io_error(folder))?;
         Ok(Layout { file, named, dir, cache: cache()?, kubeconfig: None })
     }
 
@@ -102,12 +102,12 @@ impl Layout {
     pub fn create_state_root(&self) -> Result<(), Diagnostic> {
         let root = self.state_root();
         let ignore = root.join(".gitignore");
-        fs::create_dir_all(&root).map_err(cannot_use(&root))?;
+        fs::create_dir_all(&root).map_err(io_error(&root))?;
         // An empty `.gitignore` is rewritten, because it comes from a full disk and not from the user.
         if ignore.metadata().is_ok_and(|file| file.len() > 0) {
             return Ok(());
         }
-        write_whole(&ignore, "*\n", 0o666).map_err(cannot_use(&ignore))
+        write_atomically(&ignore, "*\n", 0o666).map_err(io_error(&ignore))
     }
 
     fn state_root(&self) -> PathBuf {
@@ -118,7 +118,7 @@ impl Layout {
     pub fn share_sandbox_of(&self, other: &Layout) -> Result<(), Diagnostic> {
         let alias = self.sandbox_alias();
         let made = alias.parent().map_or(Ok(()), fs::create_dir_all);
-        made.and_then(|()| write_whole(&alias, &other.sandbox_id(), 0o666)).map_err(cannot_use(&alias))
+        made.and_then(|()| write_atomically(&alias, &other.sandbox_id(), 0o666)).map_err(io_error(&alias))
     }
 
     fn sandbox_alias(&self) -> PathBuf {
@@ -142,18 +142,18 @@ fn cache() -> Result<PathBuf, Diagnostic> {
     let user_cache = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
     let cache = variable("EGS_CACHE_DIR").or_else(|| Some(user_cache()?.join("egs")));
     let cache = cache.ok_or_else(|| Diagnostic::error("there is no home folder").help("set EGS_CACHE_DIR"))?;
-    Ok(path::absolute(&cache).map_err(cannot_use(&cache))?.components().collect())
+    Ok(path::absolute(&cache).map_err(io_error(&cache))?.components().collect())
 }
 
 /// Replaces a file atomically, so it has either the old or the new text even if the disk fills up or the machine stops.
-pub fn write_whole(path: &Path, text: &str, mode: u32) -> io::Result<()> {
+pub fn write_atomically(path: &Path, text: &str, mode: u32) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
-    let mut draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode)).tempfile_in(folder)?;
-    draft.write_all(text.as_bytes())?;
-    draft.as_file().sync_all()?;
-    draft.persist(path).map(drop).map_err(io::Error::from)
+    let mut temp_file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode)).tempfile_in(folder)?;
+    temp_file.write_all(text.as_bytes())?;
+    temp_file.as_file().sync_all()?;
+    temp_file.persist(path).map(drop).map_err(io::Error::from)
 }
 
-pub fn cannot_use(path: &Path) -> impl FnOnce(io::Error) -> Diagnostic {
+pub fn io_error(path: &Path) -> impl FnOnce(io::Error) -> Diagnostic {
     move |error| Diagnostic::error(format!("cannot use {}: {error}", path.display()))
 }

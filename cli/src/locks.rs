@@ -12,7 +12,7 @@ use crate::ui::Ui;
 
 const POLL: Duration = Duration::from_millis(200);
 /// How long egs waits for a lock before it tells the user who holds it.
-const MOMENT: Duration = Duration::from_secs(1);
+const ANNOUNCE_AFTER: Duration = Duration::from_secs(1);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The backends that this command has tried to lock.
@@ -20,25 +20,25 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(20);
 pub struct Locks(Mutex<Vec<Arc<dyn Backend>>>);
 
 impl Locks {
-    /// Takes a backend's lock. `patience` limits the wait for a holder that is still running. The lock of a dead holder
+    /// Takes a backend's lock. `max_wait` limits the wait for a holder that is still running. The lock of a dead holder
     /// is always waited for until it expires.
     pub async fn take(
         &self,
         backend: &Arc<dyn Backend>,
         command: &str,
-        patience: Duration,
+        max_wait: Duration,
         ui: &Ui,
     ) -> Result<Box<dyn Writer>, Diagnostic> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).push(backend.clone());
-        let (began, us, rival) = (Instant::now(), holder(command), Mutex::new(None));
+        let (began, this_process, other_holder) = (Instant::now(), holder(command), Mutex::new(None));
         let taking = async {
             loop {
-                match backend.lock(&us).await {
-                    Err(Error::Locked { holder }) if self.count() > 1 && holder.starts_with(&us) => {
+                match backend.lock(&this_process).await {
+                    Err(Error::Locked { holder }) if self.count() > 1 && holder.starts_with(&this_process) => {
                         return Err(Diagnostic::error("those are two names for the same place").help("name another"));
                     }
-                    Err(Error::Locked { holder }) if began.elapsed() < patience => {
-                        *rival.lock().unwrap_or_else(PoisonError::into_inner) = Some(holder);
+                    Err(Error::Locked { holder }) if began.elapsed() < max_wait => {
+                        *other_holder.lock().unwrap_or_else(PoisonError::into_inner) = Some(holder);
                         sleep(POLL).await;
                     }
                     outcome => return Ok(outcome?),
@@ -46,10 +46,10 @@ impl Locks {
             }
         };
         let announcing = async {
-            sleep(MOMENT).await;
-            let known = rival.lock().unwrap_or_else(PoisonError::into_inner).take();
+            sleep(ANNOUNCE_AFTER).await;
+            let known = other_holder.lock().unwrap_or_else(PoisonError::into_inner).take();
             let holder = if known.is_some() { known } else { backend.holder().await.ok().flatten() };
-            if let Some(holder) = holder.filter(|holder| !holder.starts_with(&us)) {
+            if let Some(holder) = holder.filter(|holder| !holder.starts_with(&this_process)) {
                 ui.note(&format!("Waiting for the lock of {}.", crate::render::escape::line(&holder)));
             }
             std::future::pending().await

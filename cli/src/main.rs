@@ -28,7 +28,7 @@ use crate::args::Cli;
 use crate::exit::{Exit, Outcome};
 use crate::interrupt::Interrupts;
 use crate::locks::Locks;
-use crate::render::event::Line;
+use crate::render::event::JsonEvent;
 use crate::ui::Ui;
 
 /// How long work that cannot be cancelled, such as unpacking a tool, may delay the exit.
@@ -49,8 +49,8 @@ fn main() -> ExitCode {
         }
     };
     let ui = Ui::new(cli.command.streams_events());
-    let exit = ui.conclude(run(cli, &ui));
-    ui.emit(&Line::End { exit_code: exit as u8 });
+    let exit = ui.report_outcome(run(cli, &ui));
+    ui.emit(&JsonEvent::End { exit_code: exit as u8 });
     exit.into()
 }
 

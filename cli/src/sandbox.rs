@@ -9,7 +9,7 @@ use egs_engine::{Config, Diagnostic};
 use egs_providers::tools::{Tool, Tools};
 use egs_sandbox::{Programs, Settings};
 
-use crate::layout::{Layout, cannot_use};
+use crate::layout::{Layout, io_error};
 use crate::render::words::duration;
 use crate::ui::Ui;
 
@@ -45,7 +45,7 @@ impl<'a> Sandbox<'a> {
             settings.pod_delay = delay?;
         }
         if let Some(folder) = env::var_os(AUDIT_VARIABLE).filter(|folder| !folder.is_empty()) {
-            settings.audit_folder = Some(path::absolute(&folder).map_err(cannot_use(folder.as_ref()))?);
+            settings.audit_folder = Some(path::absolute(&folder).map_err(io_error(folder.as_ref()))?);
         }
         // Helm is only prefetched here. A failure is reported later, by whatever needs Helm.
         let (started, _) = tokio::join!(self.start(config, &settings, tools, ui), tools.locate(Tool::Helm));
@@ -91,7 +91,7 @@ impl<'a> Sandbox<'a> {
     fn discard_state(&self) -> Result<(), Diagnostic> {
         let states = self.layout.sandbox_states();
         match fs::remove_dir_all(&states) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(cannot_use(&states)(error)),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(io_error(&states)(error)),
             _ => Ok(()),
         }
     }

@@ -25,7 +25,7 @@ const SAVE_AGAIN: &str = "make a new one with `egs plan --out FILE`";
 #[derive(Serialize, Deserialize)]
 pub struct SavedPlan {
     egs_plan_version: u64,
-    asked: Asked,
+    asked: PlanFlags,
     /// What is shown of the plan.
     pub review: Review,
     /// The digests that the new plan must match. A plan from `--base` has none, so it can only be shown.
@@ -34,7 +34,7 @@ pub struct SavedPlan {
 
 /// The flags that are needed to make the same plan again, apart from those that [`Review`] already stores.
 #[derive(Serialize, Deserialize)]
-struct Asked {
+struct PlanFlags {
     /// The path given to `-f`.
     config: Option<PathBuf>,
     /// The names given to `--var`. Their values are not saved, because any of them may be a secret.
@@ -50,7 +50,7 @@ struct Asked {
 impl SavedPlan {
     pub fn new(fingerprint: Option<Fingerprint>, review: Review, args: &PlanArgs, layout: &Layout) -> SavedPlan {
         let overrides = &args.planning.stack.overrides;
-        let asked = Asked {
+        let asked = PlanFlags {
             config: layout.named_file().map(Path::to_owned),
             var_names: overrides.vars.iter().map(|(name, _)| name.clone()).collect(),
             var_files: overrides.var_files.clone(),
@@ -117,7 +117,7 @@ impl SavedPlan {
     /// Returns the options for planning again. A flag that affects the plan is refused unless the plan was made with
     /// it.
     pub fn options(&self, args: &ApplyArgs) -> Result<PlanOptions, Diagnostic> {
-        let (Asked { replace, adopt, removal, .. }, review, given) =
+        let (PlanFlags { replace, adopt, removal, .. }, review, given) =
             (&self.asked, &self.review, &args.execution.planning);
         self.fingerprint()?;
         if let Some(missing) = review.unreachable.first() {
@@ -157,7 +157,7 @@ impl SavedPlan {
 
     /// Returns the overrides that the plan was made with, updated by those in `given`.
     pub fn stack_args(&self, given: &Overrides) -> StackArgs {
-        let Asked { var_files, contexts, .. } = &self.asked;
+        let PlanFlags { var_files, contexts, .. } = &self.asked;
         let kept = contexts.iter().filter(|(cluster, _)| given.contexts.iter().all(|(other, _)| other != cluster));
         let overrides = Overrides {
             vars: given.vars.clone(),

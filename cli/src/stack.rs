@@ -51,7 +51,7 @@ pub fn provider(layout: &Layout, sandbox: Option<&Sandbox<'_>>, ui: &Ui) -> (Kub
 }
 
 /// Returns an empty config, with a warning, for a stack whose config is lost. The state has everything else.
-fn stand_in_config(name: &str) -> Result<(yaml::Node, Vec<Diagnostic>), Diagnostic> {
+fn placeholder_config(name: &str) -> Result<(yaml::Node, Vec<Diagnostic>), Diagnostic> {
     let text = serde_json::json!({"version": 1, "name": name}).to_string();
     let warning = Diagnostic::warning(format!("there is no config, so this goes by the state of `{name}` in .egs/"));
     Ok((yaml::single(&Source::new(".egs", text), yaml::Duplicates::Refuse)?, vec![warning]))
@@ -89,7 +89,7 @@ impl<'a> Stack<'a> {
         let read = |path: &Path| yaml::single(&Source::read(path)?, yaml::Duplicates::Refuse);
         let (mut root, mut warnings) =
             match layout.orphaned_stack().filter(|_| scope == Scope::StateOnly && sandbox.is_none()) {
-                Some(name) => stand_in_config(&name)?,
+                Some(name) => placeholder_config(&name)?,
                 None => (layout.require_config().and_then(|()| read(&layout.file))?, Vec::new()),
             };
         if installer::recognises(&root) {
@@ -113,13 +113,13 @@ impl<'a> Stack<'a> {
         }));
         let mut stack =
             Stack { config, provider, warnings, sandbox, layout, tools, local: backend.clone(), backend, ui };
-        stack.provider.use_storage(&stack.in_effect(stack.config.storage()));
+        stack.provider.use_storage(&stack.effective_storage(stack.config.storage()));
         stack.backend = stack.backend_of(stack.config.storage());
         Ok(stack)
     }
 
     /// Returns the storage that is really used. The sandbox has no S3, so it keeps such a state locally.
-    pub fn in_effect(&self, storage: &Storage) -> Storage {
+    pub fn effective_storage(&self, storage: &Storage) -> Storage {
         if self.is_in_sandbox() && matches!(storage.location, StateLocation::S3(_)) {
             Storage::LOCAL
         } else {
@@ -128,7 +128,9 @@ impl<'a> Stack<'a> {
     }
 
     pub fn backend_of(&self, storage: &Storage) -> Arc<dyn Backend> {
-        self.provider.shared_backend(self.config.name(), &self.in_effect(storage)).unwrap_or_else(|| self.local.clone())
+        self.provider
+            .shared_backend(self.config.name(), &self.effective_storage(storage))
+            .unwrap_or_else(|| self.local.clone())
     }
 
     /// Runs `work`, first starting the sandbox if the stack uses one. However `work` ends, the last message is a
@@ -137,7 +139,7 @@ impl<'a> Stack<'a> {
         let Some(sandbox) = &self.sandbox else { return work.await };
         sandbox.up(&self.config, pod_delay, &self.tools, self.ui).await?;
         let _reminder = sandbox.reminder(self.ui);
-        Ok(self.ui.conclude(work.await))
+        Ok(self.ui.report_outcome(work.await))
     }
 
     pub fn title(&self) -> String {
@@ -165,14 +167,14 @@ impl<'a> Stack<'a> {
     }
 
     /// Runs the provider's checks on the config as a whole. Returns the warnings, or fails if there is any error.
-    pub fn review(&self) -> Result<Vec<Diagnostic>, Vec<Diagnostic>> {
+    pub fn check_config(&self) -> Result<Vec<Diagnostic>, Vec<Diagnostic>> {
         let findings = self.provider.lint(&self.config.views());
         if findings.iter().any(Diagnostic::is_error) { Err(findings) } else { Ok(findings) }
     }
 
     /// Plans for a command that only inspects. It writes nothing to `egs.lock`, and accepts an existing install whose
     /// state is stored elsewhere.
-    pub async fn plan_in_passing(&self) -> Result<Plan, Vec<Diagnostic>> {
+    pub async fn plan_for_inspection(&self) -> Result<Plan, Vec<Diagnostic>> {
         let options = PlanOptions { adopt: true, ..PlanOptions::default() };
         egs_engine::plan(&self.config, self.state().await?, &self.provider, &options).await
     }
@@ -203,7 +205,7 @@ impl<'a> Stack<'a> {
         locks: &Locks,
     ) -> Result<Box<dyn Writer>, Diagnostic> {
         self.require_clusters().await?;
-        if self.in_effect(storage).location == StateLocation::Local {
+        if self.effective_storage(storage).location == StateLocation::Local {
             self.layout.create_state_root()?;
         }
         // Reuse the config's own backend, which may be connected already, so that the user logs in only once.
@@ -223,20 +225,23 @@ impl<'a> Stack<'a> {
         self.provider.save_new_pins();
         let _spinner = self.ui.spinner("Planning");
         let plan = egs_engine::plan(&self.config, state, &self.provider, options).await?;
-        self.check_spares_its_state(&plan)?;
+        self.check_state_namespace_is_kept(&plan)?;
         Ok(plan)
     }
 
     /// Refuses a plan that would delete the namespace in which the state is stored.
-    fn check_spares_its_state(&self, plan: &Plan) -> Result<(), Diagnostic> {
+    fn check_state_namespace_is_kept(&self, plan: &Plan) -> Result<(), Diagnostic> {
         let storage = self.config.storage();
-        let (StateLocation::Kubernetes { namespace }, [home]) = (&storage.location, &storage.clusters[..]) else {
+        let (StateLocation::Kubernetes { namespace }, [state_cluster]) = (&storage.location, &storage.clusters[..])
+        else {
             return Ok(());
         };
-        let is_home =
+        let deletes_state_namespace =
             |it: &ObjectChange| it.is_destructive() && it.object.kind == "Namespace" && it.object.name == *namespace;
-        let on_its_cluster = |it: &&Change| it.from_cluster.as_ref().or(it.cluster.as_ref()) == Some(&home.name);
-        let Some(change) = plan.changes().iter().filter(on_its_cluster).find(|it| it.objects.iter().any(is_home))
+        let on_its_cluster =
+            |it: &&Change| it.from_cluster.as_ref().or(it.cluster.as_ref()) == Some(&state_cluster.name);
+        let Some(change) =
+            plan.changes().iter().filter(on_its_cluster).find(|it| it.objects.iter().any(deletes_state_namespace))
         else {
             return Ok(());
         };

@@ -17,8 +17,8 @@ const EXAMPLES: [(&str, &[(&str, &str)]); 22] = [
     (
         "init",
         &[
-            ("init", "Ask what it needs to know"),
-            ("init egs --hub hub --workers east,west", "Ask nothing"),
+            ("init", "Answer questions to write a config"),
+            ("init egs --hub hub --workers east,west", "Write a config without any questions"),
             ("init egs --hub hub --workers north --register-worker", "Add a worker to someone else's controller"),
         ],
     ),
@@ -30,13 +30,13 @@ const EXAMPLES: [(&str, &[(&str, &str)]); 22] = [
         "preflight",
         &[
             ("preflight", "Check the config's clusters against its plan"),
-            ("preflight --probe --kubecontext-list east,west", "Try out two clusters"),
+            ("preflight --probe --kubecontext-list east,west", "Test two clusters with temporary objects"),
         ],
     ),
     (
         "plan",
         &[
-            ("plan --out change.plan", "Save it for apply"),
+            ("plan --out change.plan", "Save the plan for apply"),
             ("plan --base main --format markdown", "Write a pull request's comment, offline"),
         ],
     ),
@@ -44,18 +44,33 @@ const EXAMPLES: [(&str, &[(&str, &str)]); 22] = [
     ("show", &[("show change.plan --format html", "Write a saved plan as a page")]),
     ("destroy", &[("destroy --keep-data", "Remove all but volumes and CRDs")]),
     ("validate", &[("validate -f prod.yaml", "Check one config")]),
-    ("graph", &[("graph --format mermaid", "Draw it for Markdown")]),
+    ("graph", &[("graph --format mermaid", "Draw the graph for a Markdown page")]),
     ("lock", &[("lock --upgrade", "Take the newest versions that the config allows")]),
     ("output", &[("output ui", "Print one value"), ("output admin_token --reveal", "Print a secret one")]),
-    ("status", &[("status --format json", "For a monitor")]),
-    ("token", &[("token", "The administrator's"), ("token --project avesha --slice red --read-only", "A slice's")]),
-    ("troubleshoot", &[("troubleshoot --out support.tar.gz --log-lines 200", "From all clusters")]),
-    ("images", &[("images", "List them"), ("images --push registry.example.com/egs", "Copy them to a mirror")]),
-    ("bundle", &[("bundle", "Where there is a network"), ("bundle --load egs-bundle.tar.gz", "Where there is none")]),
-    ("state", &[("state list", "See what egs manages"), ("state rm old-app", "Leave a resource to others")]),
-    ("modules", &[("modules worker", "List its inputs")]),
+    ("status", &[("status --format json", "Print JSON for a monitoring system")]),
+    (
+        "token",
+        &[
+            ("token", "Print the administrator's token"),
+            ("token --project avesha --slice red --read-only", "Print a slice's read-only token"),
+        ],
+    ),
+    ("troubleshoot", &[("troubleshoot --out support.tar.gz --log-lines 200", "Collect from all clusters")]),
+    ("images", &[("images", "List the images"), ("images --push registry.example.com/egs", "Copy them to a mirror")]),
+    (
+        "bundle",
+        &[
+            ("bundle", "Write the bundle on a machine with network access"),
+            ("bundle --load egs-bundle.tar.gz", "Load it on the air-gapped machine"),
+        ],
+    ),
+    (
+        "state",
+        &[("state list", "See what egs manages"), ("state rm old-app", "Stop managing a resource, and delete nothing")],
+    ),
+    ("modules", &[("modules worker", "List one module's inputs")]),
     ("schema", &[("schema plan", "Describe the JSON of a plan")]),
-    ("sandbox", &[("sandbox up --pod-delay 500ms", "Start it"), ("sandbox down", "Stop it")]),
+    ("sandbox", &[("sandbox up --pod-delay 500ms", "Start the sandbox"), ("sandbox down", "Stop it")]),
     ("completions", &[("completions zsh", "Save this as _egs in a folder of $fpath")]),
 ];
 

@@ -16,7 +16,7 @@ use egs_engine::provider::RemovalOptions;
 pub use self::examples::command;
 pub use self::state::{EditArgs, MigrateArgs, StateCommand};
 pub use self::toolbox::*;
-use crate::render::markdown::LEAST_SIZE;
+use crate::render::markdown::MIN_SIZE;
 use crate::sandbox::parse_pod_delay;
 
 /// Plan and apply for GPU platforms on Kubernetes
@@ -182,7 +182,7 @@ impl PlanningArgs {
 
 /// The flags of every command that prints a plan.
 #[derive(Args)]
-pub struct FormArgs {
+pub struct PlanFormatArgs {
     /// The output format
     #[arg(long, value_enum, default_value_t)]
     pub format: PlanFormat,
@@ -205,7 +205,7 @@ pub struct PlanArgs {
     #[arg(long, value_name = "PLAN", value_parser = path())]
     pub out: Option<PathBuf>,
     #[command(flatten)]
-    pub form: FormArgs,
+    pub form: PlanFormatArgs,
     /// Show what this branch has changed since it forked from this ref, without clusters, state or secrets
     #[arg(long, value_name = "GIT_REF", conflicts_with_all = ["destroy", "replace", "adopt", "sandbox", "RemovalArgs"])]
     pub base: Option<String>,
@@ -270,7 +270,7 @@ pub struct ShowArgs {
     #[arg(value_parser = path())]
     pub plan: PathBuf,
     #[command(flatten)]
-    pub form: FormArgs,
+    pub form: PlanFormatArgs,
     /// Show every object and every line of the diff
     #[arg(short, long)]
     pub verbose: bool,
@@ -407,5 +407,5 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn max_size(text: &str) -> Result<usize, String> {
-    text.parse().ok().filter(|size| *size >= LEAST_SIZE).ok_or(format!("expected a number of at least {LEAST_SIZE}"))
+    text.parse().ok().filter(|size| *size >= MIN_SIZE).ok_or(format!("expected a number of at least {MIN_SIZE}"))
 }

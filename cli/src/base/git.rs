@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 
 use egs_engine::Diagnostic;
 
-const FETCH_ALL: &str = "in CI, fetch the whole history, as with `fetch-depth: 0` or `GIT_DEPTH: 0`";
+const FETCH_HISTORY_HINT: &str = "in CI, fetch the whole history, as with `fetch-depth: 0` or `GIT_DEPTH: 0`";
 
 pub struct Repository {
     pub root: PathBuf,
@@ -19,12 +19,12 @@ pub struct Repository {
 
 impl Repository {
     pub fn around(dir: &Path) -> Result<Repository, Diagnostic> {
-        let root = run(dir, &["rev-parse", "--show-toplevel"])?.map_err(|said| {
-            Diagnostic::error(format!("--base needs the config to be in a git repository: {said}"))
+        let root = run(dir, &["rev-parse", "--show-toplevel"])?.map_err(|stderr_text| {
+            Diagnostic::error(format!("--base needs the config to be in a git repository: {stderr_text}"))
                 .help("commit it to one, or plan without --base")
         })?;
         let root = Path::new(OsStr::from_bytes(root.strip_suffix(b"\n").unwrap_or(&root)));
-        Ok(Repository { root: root.canonicalize().map_err(crate::layout::cannot_use(root))? })
+        Ok(Repository { root: root.canonicalize().map_err(crate::layout::io_error(root))? })
     }
 
     /// Returns the commit at which this branch forked from `reference`. Later commits on `reference` are not part of
@@ -34,19 +34,21 @@ impl Repository {
         let commit = format!("{reference}^{{commit}}");
         let commit =
             run(&self.root, &["rev-parse", "--verify", "--quiet", "--end-of-options", &commit])?.map_err(|_| {
-                let help = format!("name a branch, tag or commit, such as origin/main; {FETCH_ALL}");
+                let help = format!("name a branch, tag or commit, such as origin/main; {FETCH_HISTORY_HINT}");
                 Diagnostic::error(format!("git knows no commit `{reference}`")).help(help)
             })?;
         run(&self.root, &["merge-base", "--end-of-options", &text(commit), "HEAD"])?.map(text).map_err(|_| {
-            Diagnostic::error(format!("this branch has no commit in common with `{reference}`")).help(FETCH_ALL)
+            Diagnostic::error(format!("this branch has no commit in common with `{reference}`"))
+                .help(FETCH_HISTORY_HINT)
         })
     }
 
     /// Writes a commit's files into a folder, including those of submodules. Files that git ignores, such as a chart's
     /// built dependencies, are in no commit, so they are linked from the work tree.
     pub fn export(&self, commit: &str, into: &Path) -> Result<(), Diagnostic> {
-        let failed =
-            |why: String| Diagnostic::error(format!("cannot copy the files of {commit}: {why}")).help(FETCH_ALL);
+        let failed = |why: String| {
+            Diagnostic::error(format!("cannot copy the files of {commit}: {why}")).help(FETCH_HISTORY_HINT)
+        };
         let listing = run(&self.root, &["ls-tree", "-r", "-z", "--full-tree", commit])?.map_err(failed)?;
         let entries = Vec::from_iter(listing.split(|byte| *byte == 0).filter_map(Entry::parse));
         let (modules, files): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.mode == "160000");
@@ -85,7 +87,7 @@ impl Repository {
                 && let Ok(text) = fs::read_to_string(into.join(path))
             {
                 let converted = text.replace("\r\n", "\n").replace('\n', "\r\n");
-                fs::write(into.join(path), converted).map_err(crate::layout::cannot_use(into))?;
+                fs::write(into.join(path), converted).map_err(crate::layout::io_error(into))?;
             }
         }
         Ok(())
@@ -95,16 +97,16 @@ impl Repository {
     fn write_files(&self, entries: &[&Entry<'_>], into: &Path) -> io::Result<Vec<(PathBuf, PathBuf)>> {
         let mut command = git(&self.root, &["cat-file", "--batch"]);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-        let (mut asking, answers) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let (mut requests, responses) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         let ids: String = entries.iter().map(|entry| format!("{}\n", entry.id)).collect();
-        std::thread::spawn(move || asking.write_all(ids.as_bytes()));
-        let (mut answers, mut links) = (BufReader::new(answers), Vec::new());
+        std::thread::spawn(move || requests.write_all(ids.as_bytes()));
+        let (mut responses, mut links) = (BufReader::new(responses), Vec::new());
         for entry in entries {
             let mut header = String::new();
-            answers.read_line(&mut header)?;
+            responses.read_line(&mut header)?;
             let size = header.trim_end().rsplit(' ').next().and_then(|size| size.parse().ok());
             let size = size.ok_or_else(|| io::Error::other(format!("git lacks {}", entry.path.display())))?;
-            let (mut content, path) = (answers.by_ref().take(size), into.join(entry.path));
+            let (mut content, path) = (responses.by_ref().take(size), into.join(entry.path));
             if entry.mode == "120000" {
                 let mut target = Vec::new();
                 content.read_to_end(&mut target)?;
@@ -113,7 +115,7 @@ impl Repository {
                 fs::create_dir_all(path.parent().unwrap_or(into))?;
                 io::copy(&mut content, &mut fs::File::create(path)?)?;
             }
-            answers.read_exact(&mut [0])?;
+            responses.read_exact(&mut [0])?;
         }
         child.wait().map(|_| links)
     }
@@ -130,9 +132,9 @@ impl<'a> Entry<'a> {
     /// Returns `None` for a malformed line, and for a path that leads out of the tree, which git would not check out
     /// either.
     fn parse(line: &'a [u8]) -> Option<Entry<'a>> {
-        let (facts, path) = line.split_at(line.iter().position(|byte| *byte == b'\t')?);
-        let (mut facts, path) = (str::from_utf8(facts).ok()?.split(' '), Path::new(OsStr::from_bytes(&path[1..])));
-        let entry = Entry { mode: facts.next()?, id: facts.nth(1)?, path };
+        let (fields, path) = line.split_at(line.iter().position(|byte| *byte == b'\t')?);
+        let (mut fields, path) = (str::from_utf8(fields).ok()?.split(' '), Path::new(OsStr::from_bytes(&path[1..])));
+        let entry = Entry { mode: fields.next()?, id: fields.nth(1)?, path };
         path.components().all(|part| matches!(part, Component::Normal(_))).then_some(entry)
     }
 }
@@ -150,6 +152,6 @@ fn git(dir: &Path, arguments: &[&str]) -> Command {
 fn run(dir: &Path, arguments: &[&str]) -> Result<Result<Vec<u8>, String>, Diagnostic> {
     let output = git(dir, arguments).output();
     let output = output.map_err(|error| Diagnostic::error(format!("cannot run git: {error}")).help("install it"))?;
-    let said = || String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("fatal: ").to_owned();
-    Ok(if output.status.success() { Ok(output.stdout) } else { Err(said()) })
+    let stderr_text = || String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("fatal: ").to_owned();
+    Ok(if output.status.success() { Ok(output.stdout) } else { Err(stderr_text()) })
 }

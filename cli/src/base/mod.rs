@@ -13,8 +13,8 @@ use tempfile::TempDir;
 
 use self::git::Repository;
 use crate::args::{Overrides, PlanningArgs};
-use crate::layout::{DEFAULT_FILES, Layout, cannot_use};
-use crate::review::{Base, Remark, Review};
+use crate::layout::{DEFAULT_FILES, Layout, io_error};
+use crate::review::{Base, Review, SavedDiagnostic};
 use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
 
@@ -35,7 +35,7 @@ pub async fn compare(
     ui: &Ui,
 ) -> Result<Review, Vec<Diagnostic>> {
     ui.report(&stack.warnings);
-    let findings = stack.review()?;
+    let findings = stack.check_config()?;
     let spinner = ui.spinner("Comparing");
     let (dir, reference) = (layout.dir.clone(), reference.to_owned());
     let copy = tokio::task::spawn_blocking(move || Checkout::make(&dir, reference)).await;
@@ -63,7 +63,7 @@ pub async fn compare(
         targets: args.targets.clone(),
         changes: found.changes,
         uncompared: found.uncompared,
-        warnings: stack.warnings.iter().chain(&found.warnings).map(Remark::of).collect(),
+        warnings: stack.warnings.iter().chain(&found.warnings).map(SavedDiagnostic::of).collect(),
         base: Some(copy.base.clone()),
         order: found.order,
         ..Review::default()
@@ -74,15 +74,14 @@ impl Checkout {
     fn make(dir: &Path, reference: String) -> Result<Checkout, Diagnostic> {
         let repository = Repository::around(dir)?;
         let commit = repository.merge_base(&reference)?;
-        let folder =
-            tempfile::Builder::new().prefix("egs-base-").tempdir().map_err(cannot_use(&std::env::temp_dir()))?;
-        let root = surround(folder.path(), &repository.root).map_err(cannot_use(folder.path()))?;
+        let folder = tempfile::Builder::new().prefix("egs-base-").tempdir().map_err(io_error(&std::env::temp_dir()))?;
+        let root = recreate_with_siblings(folder.path(), &repository.root).map_err(io_error(folder.path()))?;
         repository.export(&commit, &root)?;
         Ok(Checkout { root, real_root: repository.root, base: Base { reference, commit }, _folder: folder })
     }
 
     /// Maps a path in the work tree to the same path in the copy. A file outside the repository maps to itself.
-    fn counterpart(&self, file: &Path) -> PathBuf {
+    fn path_in_base(&self, file: &Path) -> PathBuf {
         let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
         let real = folder.canonicalize().unwrap_or_default().join(file.file_name().unwrap_or_default());
         real.strip_prefix(&self.real_root).map_or_else(|_| file.to_owned(), |inside| self.root.join(inside))
@@ -90,7 +89,7 @@ impl Checkout {
 
     fn config(&self, layout: &Layout) -> Option<PathBuf> {
         let defaults = DEFAULT_FILES.iter().filter(|_| layout.named_file().is_none()).map(Path::new);
-        defaults.chain([layout.file.as_path()]).map(|file| self.counterpart(file)).find(|file| file.is_file())
+        defaults.chain([layout.file.as_path()]).map(|file| self.path_in_base(file)).find(|file| file.is_file())
     }
 
     /// Loads the base's config. Overrides are dropped if they name a var, a file or a cluster that the base does not
@@ -108,7 +107,7 @@ impl Checkout {
         let loaded = Stack::load(layout, &overrides, None, Scope::Resources, ui);
         loaded.or_else(|_| Stack::load(layout, &overrides, None, Scope::StateOnly, ui)).map_err(|errors| {
             let at_base = |error: &Diagnostic| {
-                let text = Remark::of(error).placed().replace(&format!("{}/", self.root.display()), "");
+                let text = SavedDiagnostic::of(error).with_location().replace(&format!("{}/", self.root.display()), "");
                 Diagnostic::error(format!("the config is not valid at {}: {text}", self.base.reference))
                     .help("compare with a commit at which it is, or plan without --base")
             };
@@ -117,19 +116,19 @@ impl Checkout {
     }
 
     fn var_file(&self, file: &Path) -> Option<PathBuf> {
-        Some(self.counterpart(file)).filter(|file| file.exists())
+        Some(self.path_in_base(file)).filter(|file| file.exists())
     }
 }
 
 /// Recreates the path `real` as an empty folder under `inside`, with symlinks to the other entries of each parent
 /// folder. A `../` path then reaches the same files from both.
-fn surround(inside: &Path, real: &Path) -> std::io::Result<PathBuf> {
-    const MOST_NEIGHBOURS: usize = 1000;
+fn recreate_with_siblings(inside: &Path, real: &Path) -> std::io::Result<PathBuf> {
+    const MAX_SIBLINGS: usize = 1000;
     let (mut copy, mut original) = (inside.canonicalize()?, PathBuf::from("/"));
     for name in real.iter().skip(1) {
-        let neighbours = fs::read_dir(&original).into_iter().flatten().flatten().take(MOST_NEIGHBOURS);
-        for neighbour in neighbours.filter(|neighbour| neighbour.file_name() != name) {
-            symlink(neighbour.path(), copy.join(neighbour.file_name()))?;
+        let siblings = fs::read_dir(&original).into_iter().flatten().flatten().take(MAX_SIBLINGS);
+        for sibling in siblings.filter(|sibling| sibling.file_name() != name) {
+            symlink(sibling.path(), copy.join(sibling.file_name()))?;
         }
         (copy, original) = (copy.join(name), original.join(name));
         fs::create_dir(&copy)?;

@@ -12,8 +12,8 @@ use crate::exit::{Exit, Outcome};
 use crate::interrupt::Interrupts;
 use crate::layout::Layout;
 use crate::locks::Locks;
-use crate::progress::Steps;
-use crate::render::event::Line;
+use crate::progress::ApplyProgress;
+use crate::render::event::JsonEvent;
 use crate::render::summary::Summary;
 use crate::render::{outputs, plan_json, plan_text, timings};
 use crate::review::Review;
@@ -62,7 +62,7 @@ pub async fn destroy(
 ) -> Outcome {
     let stack = &Stack::open(layout, &args.planning.stack, Scope::StateOnly, ui)?;
     if stack.is_in_stopped_sandbox().await {
-        ui.print_for_people("Nothing to destroy: the sandbox is not running.\n")?;
+        ui.print_human_readable("Nothing to destroy: the sandbox is not running.\n")?;
         return Ok(Exit::Success);
     }
     let options = PlanOptions { destroy: true, ..args.planning.options() };
@@ -97,8 +97,8 @@ impl Run<'_> {
 
     fn show(&self, plan: &Plan) -> Result<Review, Diagnostic> {
         let (review, verbose) = (Review::of(plan, self.stack, &self.options), self.args.planning.verbose);
-        self.ui.emit(&Line::Plan { plan: plan_json::of(&review, verbose) });
-        self.ui.print_for_people(&plan_text::render(&review, verbose)).map(|()| review)
+        self.ui.emit(&JsonEvent::Plan { plan: plan_json::of(&review, verbose) });
+        self.ui.print_human_readable(&plan_text::render(&review, verbose)).map(|()| review)
     }
 
     async fn execute(&self) -> Outcome {
@@ -114,37 +114,37 @@ impl Run<'_> {
         let changes = self.show(&plan)?.changes;
         // An empty plan needs no approval. It is still applied, to store the outputs and the `protect` settings.
         if !changes.is_empty() {
-            ui.print_for_people("\n")?;
+            ui.print_human_readable("\n")?;
             plan.check_data_loss(self.allow_data_loss)?;
             self.seek_approval().await?;
         }
 
-        let (began, stop) = (Instant::now(), self.interrupts.wind_down());
+        let (began, stop) = (Instant::now(), self.interrupts.enable_graceful_stop());
         let how = ApplyOptions {
             parallelism: args.parallelism.get(),
             stop: stop.clone(),
             allow_data_loss: self.allow_data_loss,
         };
-        let steps = Arc::new(Steps::new((*ui).clone()));
+        let steps = Arc::new(ApplyProgress::new((*ui).clone()));
         let report = steps.show_while(&stop, egs_engine::apply(plan, writer, &how, steps.clone())).await;
 
         if args.timings {
             let measured = steps.timings(planning);
-            ui.emit(&Line::timings(&measured));
-            ui.print_for_people(&(timings::render(&measured) + "\n"))?;
+            ui.emit(&JsonEvent::timings(&measured));
+            ui.print_human_readable(&(timings::render(&measured) + "\n"))?;
         }
         ui.report(&report.errors);
         let (destroy, stopped) = (options.destroy, stop.load(Ordering::Relaxed));
         let summary = Summary { changes: &changes, report: &report, destroy, stopped, took: began.elapsed() };
-        ui.emit(&Line::summary(&summary));
+        ui.emit(&JsonEvent::summary(&summary));
         if !changes.is_empty() || !report.failed.is_empty() {
-            ui.print_for_people(&summary.render())?;
+            ui.print_human_readable(&summary.render())?;
         }
         if !report.succeeded() {
             return Ok(Exit::Failure);
         }
         if !options.destroy && !report.outputs.is_empty() {
-            ui.print_for_people(&outputs::section(&report.outputs))?;
+            ui.print_human_readable(&outputs::section(&report.outputs))?;
         }
         Ok(Exit::Success)
     }

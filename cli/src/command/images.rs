@@ -21,10 +21,10 @@ const MAX_PASSWORD_BYTES: u64 = 1 << 20;
 
 pub async fn run(layout: &Layout, args: &ImagesArgs, ui: &Ui) -> Outcome {
     let mirror = args.push.as_deref().map(registry).transpose()?;
-    let unfit =
+    let invalid =
         |name| Diagnostic::error(format!("`{name}` is not the name of an image")).help("write it as in nginx:1.27");
     let extra: Vec<Image> =
-        args.also.iter().map(|it| Image::parse(it).ok_or_else(|| unfit(it))).collect::<Result<_, _>>()?;
+        args.also.iter().map(|it| Image::parse(it).ok_or_else(|| invalid(it))).collect::<Result<_, _>>()?;
     let login = args.username.clone().map(login).transpose()?;
     let stack = Stack::load(layout, &args.overrides, None, Scope::Resources, ui)?;
     ui.report(&stack.warnings);

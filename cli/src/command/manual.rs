@@ -7,7 +7,7 @@ use egs_engine::Diagnostic;
 
 use crate::args;
 use crate::exit::{Exit, Outcome};
-use crate::layout::cannot_use;
+use crate::layout::io_error;
 use crate::ui::Ui;
 
 pub fn completions(shell: Shell, ui: &Ui) -> Outcome {
@@ -22,7 +22,7 @@ pub fn man(folder: Option<&Path>, ui: &Ui) -> Outcome {
     if let Some(folder) = folder {
         std::fs::create_dir_all(folder)
             .and_then(|()| clap_mangen::generate_to(command, folder))
-            .map_err(cannot_use(folder))?;
+            .map_err(io_error(folder))?;
         return Ok(Exit::Success);
     }
     let mut page = Vec::new();

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use egs_engine::{Config, Diagnostic, LoadOptions, Source, yaml};
 
-use crate::layout::{Layout, cannot_use, write_whole};
+use crate::layout::{Layout, io_error, write_atomically};
 use crate::stack;
 use crate::ui::Ui;
 
@@ -42,7 +42,7 @@ pub fn write(layout: &Layout, config: &str, others: Vec<NewFile>, force: bool, u
     layout.create_state_root()?;
     for NewFile { path, text, is_private } in files {
         let path = layout.dir.join(path);
-        store(&path, &text, is_private).map_err(cannot_use(&path))?;
+        store(&path, &text, is_private).map_err(io_error(&path))?;
     }
     Ok(())
 }
@@ -50,5 +50,5 @@ pub fn write(layout: &Layout, config: &str, others: Vec<NewFile>, force: bool, u
 fn store(path: &Path, text: &str, is_private: bool) -> io::Result<()> {
     let (folder, mask) = (path.parent().unwrap_or(Path::new(".")), if is_private { 0o700 } else { 0o777 });
     DirBuilder::new().recursive(true).mode(mask).create(folder)?;
-    write_whole(path, text, 0o666 & mask)
+    write_atomically(path, text, 0o666 & mask)
 }

@@ -25,10 +25,10 @@ async fn check(fleet: &Fleet<'_>, args: &PreflightArgs, ui: &Ui, interrupts: &In
     let mut planned = None;
     if let Some(stack) = &fleet.stack {
         ui.report(&stack.warnings);
-        planned = Some((&stack.config, stack.plan_in_passing().await.inspect(|plan| ui.report(plan.warnings()))));
+        planned = Some((&stack.config, stack.plan_for_inspection().await.inspect(|plan| ui.report(plan.warnings()))));
     }
     // `--probe` creates test objects. Let it finish after a first Ctrl-C, so that it removes them again.
-    let probe = args.probe.then(|| interrupts.wind_down());
+    let probe = args.probe.then(|| interrupts.enable_graceful_stop());
     let probe = probe.map(|_| Probe { namespace: args.test_namespace.clone(), timeout: args.probe_timeout });
     let options = Options { storage_class: args.storage_class.clone(), probe };
     let subject = planned.as_ref().map(|(config, plan)| (*config, plan));

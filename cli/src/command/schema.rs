@@ -12,7 +12,7 @@ pub fn run(layout: &Layout, subject: Subject, ui: &Ui) -> Outcome {
     ui.print(&match subject {
         Subject::Config => render::json(&egs_engine::json_schema(&stack::provider(layout, None, ui).0)?)?,
         Subject::Plan => render::json(&settings.into_generator().root_schema_for::<plan_json::PlanJson>())?,
-        Subject::Event => render::json(&settings.into_generator().root_schema_for::<event::Line>())?,
+        Subject::Event => render::json(&settings.into_generator().root_schema_for::<event::JsonEvent>())?,
     })?;
     Ok(Exit::Success)
 }

@@ -12,7 +12,7 @@ pub async fn run(layout: &Layout, args: &QueryArgs, ui: &Ui) -> Outcome {
     let stack = Stack::open(layout, &args.stack, Scope::StateOnly, ui)?;
     stack.require_clusters().await?;
     let state = stack.state().await?.ok_or_else(|| no_state(&stack))?;
-    let spinner = ui.spinner("Looking");
+    let spinner = ui.spinner("Checking");
     let status = stack.provider.status(&stack.config, &state).await;
     drop(spinner);
     ui.print(&match args.format {

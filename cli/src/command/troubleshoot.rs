@@ -5,7 +5,7 @@ use egs_providers::inspect::troubleshoot::Options;
 use crate::args::TroubleshootArgs;
 use crate::exit::{Exit, Outcome};
 use crate::fleet::Fleet;
-use crate::layout::{Layout, cannot_use};
+use crate::layout::{Layout, io_error};
 use crate::render::escape;
 use crate::stack::Scope;
 use crate::ui::Ui;
@@ -17,7 +17,7 @@ pub async fn run(layout: &Layout, args: &TroubleshootArgs, ui: &Ui) -> Outcome {
     fleet.require_clusters().await?;
     let mut out = args.out.clone();
     if out.is_dir() || out.extension().is_none_or(|extension| extension != "gz" && extension != "tgz") {
-        std::fs::create_dir_all(&out).map_err(cannot_use(&out))?;
+        std::fs::create_dir_all(&out).map_err(io_error(&out))?;
         out.push(TROUBLESHOOT_FILE);
     }
     let options = Options {

@@ -11,7 +11,7 @@ use crate::ui::Ui;
 pub fn run(layout: &Layout, overrides: &Overrides, ui: &Ui) -> Outcome {
     let stack = Stack::load(layout, overrides, None, Scope::Resources, ui)?;
     ui.report(&stack.warnings);
-    ui.report(&stack.review()?);
+    ui.report(&stack.check_config()?);
     let config = stack.config;
     ui.print(&format!(
         "{} is valid: stack {} has {} on {}.\n",

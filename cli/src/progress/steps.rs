@@ -8,30 +8,36 @@ use console::Term;
 use egs_engine::{Diagnostic, Event, Observer};
 use indicatif::ProgressBar;
 
-use super::board::{Board, Phase};
+use super::table::{StepState, StepTable};
 use super::timeline::{Timeline, Timings};
-use crate::render::event::Line;
+use crate::render::event::JsonEvent;
 use crate::render::words::duration;
-use crate::ui::{FRAME, MutedControls, Ui};
+use crate::ui::{EchoGuard, FRAME_INTERVAL, Ui};
 
 /// How often the running steps are logged when there is no terminal. CI systems kill jobs that stay silent.
 const HEARTBEAT: Duration = Duration::from_secs(30);
 /// The terminal lines reserved for the progress bar, and for showing the last step that ended.
-const LINES_BESIDE_ROWS: usize = 3;
+const RESERVED_LINES: usize = 3;
 
 /// Receives the engine's events during an apply, and shows them as a live table, as log lines or as JSON events.
-pub struct Steps {
+pub struct ApplyProgress {
     ui: Ui,
     began: Instant,
-    board: Mutex<Board>,
+    table: Mutex<StepTable>,
     timeline: Mutex<Timeline>,
     /// The progress bar, which is created once steps are scheduled. Its message holds the table of steps.
     bar: OnceLock<ProgressBar>,
 }
 
-impl Steps {
-    pub fn new(ui: Ui) -> Steps {
-        Steps { ui, began: Instant::now(), board: Mutex::default(), timeline: Mutex::default(), bar: OnceLock::new() }
+impl ApplyProgress {
+    pub fn new(ui: Ui) -> ApplyProgress {
+        ApplyProgress {
+            ui,
+            began: Instant::now(),
+            table: Mutex::default(),
+            timeline: Mutex::default(),
+            bar: OnceLock::new(),
+        }
     }
 
     /// Returns when each step ran. Call it once, after the apply has ended.
@@ -45,80 +51,80 @@ impl Steps {
 
     /// Refreshes the display until `work` ends. Once `stop` is set, the waiting steps are shown as held back.
     pub async fn show_while<T>(&self, stop: &AtomicBool, work: impl Future<Output = T>) -> T {
-        let _muted = MutedControls::new();
+        let _echo = EchoGuard::new();
         let mut work = std::pin::pin!(work);
         let outcome = loop {
-            match tokio::time::timeout(if self.ui.is_live() { FRAME } else { HEARTBEAT }, &mut work).await {
+            match tokio::time::timeout(if self.ui.can_redraw() { FRAME_INTERVAL } else { HEARTBEAT }, &mut work).await {
                 Ok(outcome) => break outcome,
-                Err(_) if self.ui.is_live() => self.redraw(&self.board()),
-                Err(_) => self.heartbeat(&self.board()),
+                Err(_) if self.ui.can_redraw() => self.redraw(&self.table()),
+                Err(_) => self.heartbeat(&self.table()),
             }
             if stop.load(Ordering::Relaxed) {
-                self.board().hold_the_rest();
+                self.table().hold_back_waiting_steps();
             }
         };
         if let Some(bar) = self.bar.get() {
             bar.finish_and_clear();
-            self.ui.tell("\n");
+            self.ui.eprint("\n");
         }
         outcome
     }
 
-    fn board(&self) -> MutexGuard<'_, Board> {
-        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    fn table(&self) -> MutexGuard<'_, StepTable> {
+        self.table.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn redraw(&self, board: &Board) {
+    fn redraw(&self, table: &StepTable) {
         let Some(bar) = self.bar.get() else { return };
         let (height, width) = Term::stderr().size();
-        let rows = board.live_rows(usize::from(height).saturating_sub(LINES_BESIDE_ROWS), width.into());
+        let rows = table.live_rows(usize::from(height).saturating_sub(RESERVED_LINES), width.into());
         bar.set_message(rows.into_iter().map(|row| row + "\n").collect::<String>());
     }
 
-    fn heartbeat(&self, board: &Board) {
-        board.running().for_each(|id| self.log(&format!("{} (still running)", board.sentence(id))));
+    fn heartbeat(&self, table: &StepTable) {
+        table.running().for_each(|id| self.log(&format!("{} (still running)", table.log_line(id))));
     }
 
-    fn log(&self, sentence: &str) {
-        if !self.ui.is_live() {
-            self.ui.tell(&format!("[{:>6}] {sentence}\n", duration(self.began.elapsed())));
+    fn log(&self, log_line: &str) {
+        if !self.ui.can_redraw() {
+            self.ui.eprint(&format!("[{:>6}] {log_line}\n", duration(self.began.elapsed())));
         }
     }
 
-    fn ended(&self, board: &Board, id: usize, took: Duration) {
+    fn ended(&self, table: &StepTable, id: usize, took: Duration) {
         self.bar.get().inspect(|bar| bar.inc(1));
-        if self.ui.is_live() {
-            self.redraw(board);
-            self.ui.tell(&(board.row(id) + "\n"));
+        if self.ui.can_redraw() {
+            self.redraw(table);
+            self.ui.eprint(&(table.row(id) + "\n"));
         }
-        self.log(&format!("{} after {}", board.sentence(id), duration(took)));
+        self.log(&format!("{} after {}", table.log_line(id), duration(took)));
     }
 }
 
-impl Observer for Steps {
+impl Observer for ApplyProgress {
     fn event(&self, event: Event<'_>) {
         self.timeline().note(&event, self.began.elapsed());
-        let mut board = self.board();
-        Line::progress(&event).inspect(|line| self.ui.emit(line));
+        let mut table = self.table();
+        JsonEvent::progress(&event).inspect(|line| self.ui.emit(line));
         match event {
             Event::Scheduled(tasks) if !tasks.is_empty() => {
-                *board = Board::new(tasks);
+                *table = StepTable::new(tasks);
                 let template = "{msg}  {bar:32.cyan/dim} {pos} of {len} steps {elapsed:.dim}";
                 self.bar.get_or_init(|| self.ui.bar(Some(tasks.len() as u64), template));
             }
             Event::Started(task) => {
-                board.set(task.id, Phase::Running { since: Instant::now(), doing: None });
-                self.log(&board.sentence(task.id));
+                table.set(task.id, StepState::Running { since: Instant::now(), doing: None });
+                self.log(&table.log_line(task.id));
             }
-            Event::Status(task, what) if board.set_doing(task.id, what) => self.log(&board.sentence(task.id)),
+            Event::Status(task, what) if table.set_activity(task.id, what) => self.log(&table.log_line(task.id)),
             Event::Warned(task, warning) => self.ui.report(&[Diagnostic::warning(warning).within(&task.address)]),
             Event::Done(task, took) => {
-                board.set(task.id, Phase::Done(took));
-                self.ended(&board, task.id, took);
+                table.set(task.id, StepState::Done(took));
+                self.ended(&table, task.id, took);
             }
             Event::Failed(task, took) => {
-                board.set(task.id, Phase::Failed(took));
-                self.ended(&board, task.id, took);
+                table.set(task.id, StepState::Failed(took));
+                self.ended(&table, task.id, took);
             }
             _ => {}
         }

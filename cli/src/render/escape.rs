@@ -13,11 +13,11 @@ pub fn lines(text: &str) -> String {
 
 /// Escapes one line for HTML, as content or as a quoted attribute.
 pub fn html(text: &str) -> String {
-    let spell = |character| match character {
+    let encode = |character| match character {
         '&' | '<' | '>' | '"' | '\'' => format!("&#{};", u32::from(character)),
         other => other.to_string(),
     };
-    line(text).chars().map(spell).collect()
+    line(text).chars().map(encode).collect()
 }
 
 /// Escapes serialised JSON. JSON allows DEL and the control characters above it to appear unescaped in strings.
@@ -30,12 +30,12 @@ pub fn in_place(text: &str) -> String {
     replace(text, &['\r', '\n', '\t'], |character| " ".repeat(character.len_utf8()))
 }
 
-fn replace(text: &str, kept: &[char], spell: impl Fn(char) -> String) -> String {
+fn replace(text: &str, kept: &[char], encode: impl Fn(char) -> String) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
         let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         if (character.is_control() || reorders) && !kept.contains(&character) {
-            escaped += &spell(character);
+            escaped += &encode(character);
         } else {
             escaped.push(character);
         }
@@ -48,7 +48,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn controls_are_spelt_out_and_other_text_is_kept() {
+    fn control_characters_are_escaped_and_other_text_is_kept() {
         assert_eq!(line("grün\n\u{1b}[2J\u{202e}"), r"grün\n\u{1b}[2J\u{202e}");
         assert_eq!(lines("a\r\n\tb\rc"), "a\n\tb\\rc");
     }

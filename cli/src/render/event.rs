@@ -17,7 +17,7 @@ use crate::progress::Timings;
 #[derive(Serialize, JsonSchema)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[schemars(title = "egs event")]
-pub enum Line<'a> {
+pub enum JsonEvent<'a> {
     /// The plan that will be applied once it is approved.
     Plan {
         plan: PlanJson<'a>,
@@ -104,45 +104,46 @@ pub struct Message<'a> {
     line: Option<usize>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> JsonEvent<'a> {
     /// Converts an event of the engine. Returns `None` for internal events, and for warnings, which are emitted as
     /// diagnostics.
-    pub fn progress(event: &Event<'a>) -> Option<Line<'a>> {
+    pub fn progress(event: &Event<'a>) -> Option<JsonEvent<'a>> {
         let scheduled = |task: &'a Task| Scheduled { step: step(task), waits_for: &task.waits_for };
         Some(match *event {
-            Event::Scheduled(tasks) => Line::Scheduled { steps: tasks.iter().map(scheduled).collect() },
-            Event::Started(task) => Line::Started(step(task)),
-            Event::Status(task, message) => Line::Progress { step: step(task), message },
-            Event::Done(task, took) => Line::Done { step: step(task), seconds: took.as_secs_f64() },
-            Event::Failed(task, took) => Line::Failed { step: step(task), seconds: took.as_secs_f64() },
+            Event::Scheduled(tasks) => JsonEvent::Scheduled { steps: tasks.iter().map(scheduled).collect() },
+            Event::Started(task) => JsonEvent::Started(step(task)),
+            Event::Status(task, message) => JsonEvent::Progress { step: step(task), message },
+            Event::Done(task, took) => JsonEvent::Done { step: step(task), seconds: took.as_secs_f64() },
+            Event::Failed(task, took) => JsonEvent::Failed { step: step(task), seconds: took.as_secs_f64() },
             _ => return None,
         })
     }
 
-    pub fn diagnostic(diagnostic: &'a Diagnostic) -> Line<'a> {
+    pub fn diagnostic(diagnostic: &'a Diagnostic) -> JsonEvent<'a> {
         let (file, line) = (diagnostic.span().map(Span::file), diagnostic.span().map(Span::line));
         let message = Message { message: diagnostic.message(), help: diagnostic.help_text(), file, line };
-        if diagnostic.is_error() { Line::Error(message) } else { Line::Warning(message) }
+        if diagnostic.is_error() { JsonEvent::Error(message) } else { JsonEvent::Warning(message) }
     }
 
-    pub fn timings(timings: &'a Timings) -> Line<'a> {
+    pub fn timings(timings: &'a Timings) -> JsonEvent<'a> {
         let steps = timings.spans.iter().map(|span| Timed {
             step: step(&span.task),
             start: span.start.as_secs_f64(),
             seconds: span.end.saturating_sub(span.start).as_secs_f64(),
             critical: span.is_critical,
         });
-        Line::Timings {
+        JsonEvent::Timings {
             planning_seconds: timings.planning.as_secs_f64(),
             critical_path_seconds: timings.critical_path.as_secs_f64(),
             steps: steps.collect(),
         }
     }
 
-    pub fn summary(summary: &'a Summary<'_>) -> Line<'a> {
-        let [done, failed, held] = summary.fates().map(|all| all.into_iter().map(|it| it.as_str()).collect());
+    pub fn summary(summary: &'a Summary<'_>) -> JsonEvent<'a> {
+        let [done, failed, held] =
+            summary.resources_by_result().map(|all| all.into_iter().map(|it| it.as_str()).collect());
         let (succeeded, outputs) = (summary.report.succeeded(), outputs::described(&summary.report.outputs));
-        Line::Summary { succeeded, done, failed, held, outputs, seconds: summary.took.as_secs_f64() }
+        JsonEvent::Summary { succeeded, done, failed, held, outputs, seconds: summary.took.as_secs_f64() }
     }
 }
 

@@ -9,10 +9,10 @@ use egs_engine::provider::{DiffLine, FieldChange, ObjectChange};
 use super::escape;
 use super::words::count;
 
-const MOST_BODY_LINES: usize = 40;
-const MOST_BODY_BYTES: usize = 4000;
+const MAX_BODY_LINES: usize = 40;
+const MAX_BODY_BYTES: usize = 4000;
 /// The most characters of a line that are shown.
-const LONGEST: usize = 200;
+const MAX_LINE_CHARS: usize = 200;
 /// How many lines away from a long line its old or new version is searched for. The search is bounded because a run of
 /// changed lines can be as long as a file.
 const COUNTERPART_REACH: usize = 200;
@@ -31,8 +31,8 @@ impl Excerpt<'_> {
 
 /// Returns the fields to show for an object. Changed fields are complete. Unless `verbose` is set, the body of a new
 /// object is truncated, and is left out if its whole resource is new.
-pub fn excerpts(object: &ObjectChange, of_resource: Action, verbose: bool) -> Vec<Excerpt<'_>> {
-    let shown = object.diff.iter().filter(|field| verbose || !is_body(field) || of_resource != Action::Create);
+pub fn excerpts(object: &ObjectChange, resource_action: Action, verbose: bool) -> Vec<Excerpt<'_>> {
+    let shown = object.diff.iter().filter(|field| verbose || !is_body(field) || resource_action != Action::Create);
     let length = |field: &FieldChange| match () {
         () if verbose || !is_body(field) => field.lines.len(),
         () if object.object.kind == "CustomResourceDefinition" => 0,
@@ -41,7 +41,7 @@ pub fn excerpts(object: &ObjectChange, of_resource: Action, verbose: bool) -> Ve
                 *bytes += parts(line).1.len();
                 Some(*bytes)
             });
-            sizes.take(MOST_BODY_LINES).take_while(|bytes| *bytes <= MOST_BODY_BYTES).count()
+            sizes.take(MAX_BODY_LINES).take_while(|bytes| *bytes <= MAX_BODY_BYTES).count()
         }
     };
     shown.map(|field| Excerpt { field, lines: &field.lines[..length(field)] }).collect()
@@ -66,7 +66,7 @@ pub fn omission(number: usize, noun: &str) -> String {
 }
 
 /// Returns the field managers that caused an object's drift.
-pub fn editors(object: &ObjectChange) -> Vec<&str> {
+pub fn drift_managers(object: &ObjectChange) -> Vec<&str> {
     let names: BTreeSet<&str> = object.diff.iter().filter_map(|field| field.changed_by.as_deref()).collect();
     names.into_iter().collect()
 }
@@ -75,13 +75,13 @@ pub fn editors(object: &ObjectChange) -> Vec<&str> {
 pub fn clip(text: &str, focus: usize) -> String {
     const LEAD: usize = 40;
     let length = text.chars().count();
-    if length <= LONGEST {
+    if length <= MAX_LINE_CHARS {
         return escape::line(text);
     }
-    let start = if focus + LEAD > LONGEST { focus - LEAD } else { 0 };
-    let kept = escape::line(&text.chars().skip(start).take(LONGEST).collect::<String>());
+    let start = if focus + LEAD > MAX_LINE_CHARS { focus - LEAD } else { 0 };
+    let kept = escape::line(&text.chars().skip(start).take(MAX_LINE_CHARS).collect::<String>());
     let dots = |is_cut| if is_cut { "…" } else { "" };
-    format!("{}{kept}{} ({length} characters)", dots(start > 0), dots(start + LONGEST < length))
+    format!("{}{kept}{} ({length} characters)", dots(start > 0), dots(start + MAX_LINE_CHARS < length))
 }
 
 /// Returns the excerpt's lines, escaped. A long line is truncated around the place where its old and new versions first
@@ -89,7 +89,7 @@ pub fn clip(text: &str, focus: usize) -> String {
 pub fn texts(excerpt: &Excerpt<'_>, verbose: bool) -> Vec<String> {
     let text = |(position, line)| {
         let text = parts(line).1;
-        if verbose || text.len() <= LONGEST {
+        if verbose || text.len() <= MAX_LINE_CHARS {
             return escape::line(text);
         }
         let shared = |other: &str| text.chars().zip(other.chars()).take_while(|(ours, theirs)| ours == theirs).count();
@@ -108,10 +108,10 @@ fn counterparts(lines: &[DiffLine], position: usize) -> impl Iterator<Item = &st
 
 /// Describes how an object was changed outside egs, if it was.
 pub fn drift(object: &ObjectChange) -> Option<String> {
-    let editors = editors(object);
+    let managers = drift_managers(object);
     object.drifted.then(|| match object.action {
         Action::Create => "drift: it was deleted".to_owned(),
-        _ if editors.is_empty() => "drift: it was edited".to_owned(),
-        _ => format!("drift: edited by {}", editors.join(", ")),
+        _ if managers.is_empty() => "drift: it was edited".to_owned(),
+        _ => format!("drift: edited by {}", managers.join(", ")),
     })
 }

@@ -65,11 +65,11 @@ fn dot_text(text: &str) -> String {
 /// Escapes a Mermaid label. Mermaid interprets HTML, Markdown and directives in labels, so only characters that are
 /// known to be harmless are kept.
 pub(super) fn mermaid_text(text: &str) -> String {
-    let spell = |character: char| match character.is_alphanumeric() || " -./[],".contains(character) {
+    let encode = |character: char| match character.is_alphanumeric() || " -./[],".contains(character) {
         true => character.to_string(),
         false => format!("#{};", u32::from(character)),
     };
-    escape::line(text).chars().map(spell).collect()
+    escape::line(text).chars().map(encode).collect()
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use egs_providers::inspect::{Condition, Health, Status};
 use super::words::count;
 use super::{columns, escape};
 
-const MOST_PROBLEMS: usize = 10;
+const MAX_PROBLEMS: usize = 10;
 
 fn mark(verdict: Verdict) -> (char, Style) {
     match verdict {
@@ -36,9 +36,9 @@ pub fn status(status: &Status, title: &str) -> String {
     let mut text = String::new();
     for (line, it) in columns(&Vec::from_iter(resources.iter().map(|it| row(it)))).iter().zip(&resources) {
         text += &format!("{line}\n");
-        text.extend(it.problems.iter().take(MOST_PROBLEMS).map(|problem| format!("      {}\n", escape::line(problem))));
+        text.extend(it.problems.iter().take(MAX_PROBLEMS).map(|problem| format!("      {}\n", escape::line(problem))));
         text.extend(it.rollback.iter().map(|rollback| format!("      {}\n", escape::line(rollback))));
-        let more = it.problems.len().saturating_sub(MOST_PROBLEMS);
+        let more = it.problems.len().saturating_sub(MAX_PROBLEMS);
         text.extend((more > 0).then(|| format!("      and {more} more\n")));
     }
     text += "\n";
@@ -47,11 +47,11 @@ pub fn status(status: &Status, title: &str) -> String {
         true => "Licence: present\n",
         false => "Licence: missing. `egs preflight` prints the fingerprint that it is issued for\n",
     }));
-    let ill = resources.iter().filter(|it| !matches!(it.health, Condition::Healthy | Condition::Applied)).count();
+    let unhealthy = resources.iter().filter(|it| !matches!(it.health, Condition::Healthy | Condition::Applied)).count();
     let all = count(resources.len(), "resource");
     let verdict = match status.healthy {
         true => style(format!("{title} is healthy: {all}.")).green(),
-        false => style(format!("{title} is not healthy: {ill} of {all}.")).red(),
+        false => style(format!("{title} is not healthy: {unhealthy} of {all}.")).red(),
     };
     format!("{text}{}\n", verdict.bold())
 }

@@ -1,6 +1,7 @@
 //! Turns results into text, Markdown, HTML or JSON. Nothing here prints, and all text from a config or a cluster is
 //! escaped.
 
+mod diff_lines;
 pub mod escape;
 pub mod event;
 mod excerpt;
@@ -10,7 +11,6 @@ pub mod inspection;
 pub mod markdown;
 pub mod modules;
 pub mod outputs;
-mod patch;
 pub mod plan_json;
 pub mod plan_text;
 pub mod record;
@@ -22,13 +22,13 @@ pub mod words;
 use egs_engine::Diagnostic;
 use serde::Serialize;
 
-use crate::args::{FormArgs, PlanFormat};
+use crate::args::{PlanFormat, PlanFormatArgs};
 use crate::review::Review;
 
 /// The most that a column is padded to. A longer cell shifts only the rest of its own row.
-pub const WIDEST_COLUMN: usize = 36;
+pub const MAX_COLUMN_WIDTH: usize = 36;
 
-pub fn plan(review: &Review, form: &FormArgs, verbose: bool) -> Result<String, Diagnostic> {
+pub fn plan(review: &Review, form: &PlanFormatArgs, verbose: bool) -> Result<String, Diagnostic> {
     match form.format {
         PlanFormat::Text => Ok(plan_text::render(review, verbose)),
         PlanFormat::Json => json(&plan_json::of(review, verbose)),
@@ -50,7 +50,7 @@ pub fn yaml(value: &impl Serialize) -> Result<String, Diagnostic> {
 /// Returns the rows as lines with aligned columns. The cells may contain colour codes.
 pub fn columns<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
     let width = |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(|column| width(column).min(WIDEST_COLUMN));
+    let widths: [usize; N] = std::array::from_fn(|column| width(column).min(MAX_COLUMN_WIDTH));
     let line = |row: &[String; N]| {
         let cells: Vec<String> = row.iter().zip(widths).map(|(cell, width)| pad(cell, width)).collect();
         cells.join("  ").trim_end().to_owned()

@@ -14,7 +14,7 @@ pub fn one(module: &ModuleInfo) -> String {
     let width = module.inputs.iter().map(|input| input.name.len()).max().unwrap_or_default();
     let line = |input: &InputInfo| {
         let meaning = if input.description.is_empty() { String::new() } else { format!(". {}", input.description) };
-        format!("  {:width$}  {}{meaning}\n", input.name, terms(input))
+        format!("  {:width$}  {}{meaning}\n", input.name, describe_input(input))
     };
     let outputs = if module.outputs.is_empty() { "none".to_owned() } else { module.outputs.join(", ") };
     let inputs = String::from_iter(module.inputs.iter().map(line));
@@ -22,7 +22,7 @@ pub fn one(module: &ModuleInfo) -> String {
 }
 
 /// Describes an input's type, whether it is secret, and its default.
-fn terms(input: &InputInfo) -> String {
+fn describe_input(input: &InputInfo) -> String {
     let kind = match (input.type_name, &input.one_of[..]) {
         (name, []) => name.to_owned(),
         (name @ ("map" | "list"), choices) => format!("{name} of {}", choices.join(" | ")),

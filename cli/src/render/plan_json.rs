@@ -7,9 +7,9 @@ use egs_state::Object;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::excerpt::{Excerpt, editors, excerpts, is_body, omission, parts};
+use super::excerpt::{Excerpt, drift_managers, excerpts, is_body, omission, parts};
 use super::{escape, verdict};
-use crate::review::{Base, Remark, Review, Tier};
+use crate::review::{Base, Review, SavedDiagnostic, Tier};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -108,7 +108,13 @@ pub fn of(review: &Review, verbose: bool) -> PlanJson<'_> {
         base: review.base.as_ref(),
         changes: review.changes.iter().map(|one| change(one, verbose)).collect(),
         uncompared: review.uncompared.iter().map(uncompared).collect(),
-        warnings: review.warnings.iter().chain(&review.unreachable).map(Remark::placed).chain(offline).collect(),
+        warnings: review
+            .warnings
+            .iter()
+            .chain(&review.unreachable)
+            .map(SavedDiagnostic::with_location)
+            .chain(offline)
+            .collect(),
     }
 }
 
@@ -133,16 +139,16 @@ fn change(change: &Change, verbose: bool) -> ChangeJson<'_> {
     }
 }
 
-fn object(change: &ObjectChange, of_resource: Action, verbose: bool) -> ObjectJson<'_> {
+fn object(change: &ObjectChange, resource_action: Action, verbose: bool) -> ObjectJson<'_> {
     ObjectJson {
         action: change.action,
         name: name(&change.object),
-        diff: excerpts(change, of_resource, verbose).iter().map(diff).collect(),
+        diff: excerpts(change, resource_action, verbose).iter().map(diff).collect(),
         unverified: change.unverified,
         data_loss: change.loses_data(),
         indirect: change.indirect,
         drift: change.drifted,
-        changed_by: editors(change),
+        changed_by: drift_managers(change),
         note: change.note.as_deref(),
     }
 }

@@ -7,7 +7,7 @@ use console::style;
 use egs_engine::{Action, Address, Change, Report, Task, Work};
 
 use super::escape;
-use super::words::{duration, look, tally};
+use super::words::{action_style, count_each, duration};
 
 pub struct Summary<'a> {
     pub changes: &'a [Change],
@@ -24,16 +24,16 @@ impl Summary<'_> {
         let Summary { changes, report, .. } = self;
         let (command, took) = (if self.destroy { "Destroy" } else { "Apply" }, duration(self.took));
         if report.succeeded() {
-            let actions = tally(changes.iter().map(|change| change.action));
+            let actions = count_each(changes.iter().map(|change| change.action));
             let parts: Vec<_> =
-                actions.iter().map(|(action, number)| format!("{number} {}", look(*action).done)).collect();
+                actions.iter().map(|(action, number)| format!("{number} {}", action_style(*action).done)).collect();
             return format!(
                 "{}\n",
                 style(format!("{command} complete in {took}: {}.", parts.join(", "))).green().bold()
             );
         }
 
-        let [done, failed, held] = self.fates();
+        let [done, failed, held] = self.resources_by_result();
         let ending = if self.stopped && report.errors.is_empty() { "stopped" } else { "failed" };
         let counts = format!("{} done, {} failed, {} held back", done.len(), failed.len(), held.len());
         let mut text = format!("{}\n", style(format!("{command} {ending} after {took}: {counts}.")).red().bold());
@@ -47,7 +47,7 @@ impl Summary<'_> {
     }
 
     /// Returns the resources that were done, that failed, and that were held back, in that order.
-    pub fn fates(&self) -> [BTreeSet<&Address>; 3] {
+    pub fn resources_by_result(&self) -> [BTreeSet<&Address>; 3] {
         let Summary { changes, report, .. } = self;
         if report.succeeded() {
             return [changes.iter().map(|change| &change.address).collect(), BTreeSet::new(), BTreeSet::new()];

@@ -2,7 +2,7 @@
 
 use egs_engine::{Change, Reason, UncomparedReason};
 
-use super::words::{count, some, tally};
+use super::words::{count, count_each, list_names};
 use crate::review::{Base, Review};
 
 /// A function that makes the user's text safe for one output format.
@@ -11,19 +11,19 @@ type Quote = fn(&str) -> String;
 pub const UNREACHABLE: &str = "Incomplete: whatever depends on these clusters is left out";
 pub const UNCOMPARED: &str = "Not compared: these resources may change in ways that this plan does not show";
 
-/// Counts the changes, and names up to `most` resources that could not be compared. Returns `None` if it is certain
+/// Counts the changes, and names up to `limit` resources that could not be compared. Returns `None` if it is certain
 /// that nothing changes.
-pub fn summary(review: &Review, most: usize, quote: Quote) -> Option<String> {
-    let parts = Vec::from_iter(counts(review).into_iter().chain(gaps(review, most, quote)));
+pub fn summary(review: &Review, limit: usize, quote: Quote) -> Option<String> {
+    let parts = Vec::from_iter(counts(review).into_iter().chain(incomplete_parts(review, limit, quote)));
     (!review.has_no_changes()).then(|| parts.join("; "))
 }
 
-fn gaps(review: &Review, most: usize, quote: Quote) -> Option<String> {
+fn incomplete_parts(review: &Review, limit: usize, quote: Quote) -> Option<String> {
     let names = Vec::from_iter(review.uncompared.iter().map(|it| it.address.as_str()));
     match (names.len(), review.unreachable.len()) {
         (0, 0) => None,
         (0, clusters) => Some(format!("{} could not be reached", count(clusters, "cluster"))),
-        _ => Some(format!("{} could not be compared", some(&names, most, quote))),
+        _ => Some(format!("{} could not be compared", list_names(&names, limit, quote))),
     }
 }
 
@@ -49,14 +49,14 @@ pub fn why_uncompared(reason: UncomparedReason) -> &'static str {
 }
 
 fn counts(review: &Review) -> Option<String> {
-    let actions = tally(review.changes.iter().map(|change| change.action));
+    let actions = count_each(review.changes.iter().map(|change| change.action));
     let parts = Vec::from_iter(actions.iter().map(|(action, number)| format!("{number} to {}", action.as_str())));
     let loss = if review.changes.iter().any(Change::loses_data) { ", with data loss" } else { "" };
     (!parts.is_empty()).then(|| format!("{}{loss}", parts.join(", ")))
 }
 
 /// Returns the "No changes" sentence, for a plan that has no [`summary`]. `title` is already quoted.
-pub fn nothing(review: &Review, title: &str, quote: Quote) -> String {
+pub fn no_changes(review: &Review, title: &str, quote: Quote) -> String {
     match &review.base {
         _ if review.destroy => format!("No changes: there is nothing of {title} to destroy"),
         _ if !review.targets.is_empty() => "No changes to the targets".to_owned(),

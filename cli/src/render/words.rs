@@ -16,14 +16,14 @@ pub const EFFECT_HEADINGS: [(EffectKind, &str); 5] = [
 ];
 
 /// How an action is shown: its symbol, its colour, and its verb while it runs and when it is done.
-pub struct Look {
+pub struct ActionStyle {
     pub sign: char,
     pub style: Style,
     pub doing: &'static str,
     pub done: &'static str,
 }
 
-pub fn look(action: Action) -> Look {
+pub fn action_style(action: Action) -> ActionStyle {
     let (sign, style, doing, done) = match action {
         Action::Create => ('+', Style::new().green(), "creating", "created"),
         Action::Update => ('~', Style::new().yellow(), "updating", "updated"),
@@ -33,7 +33,7 @@ pub fn look(action: Action) -> Look {
         Action::Move => ('>', Style::new().cyan(), "moving", "moved"),
         Action::Forget => ('.', Style::new().cyan(), "forgetting", "forgotten"),
     };
-    Look { sign, style, doing, done }
+    ActionStyle { sign, style, doing, done }
 }
 
 pub fn work(work: Work) -> &'static str {
@@ -45,7 +45,7 @@ pub fn work(work: Work) -> &'static str {
 }
 
 /// Counts how often each item occurs.
-pub fn tally<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
+pub fn count_each<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
     let mut counts = BTreeMap::new();
     items.into_iter().for_each(|item| *counts.entry(item).or_default() += 1);
     counts
@@ -64,10 +64,10 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
-/// Lists the first `most` names and counts the rest, as in `a, b and 3 more`.
-pub fn some(names: &[&str], most: usize, quote: fn(&str) -> String) -> String {
-    let named = Vec::from_iter(names.iter().take(most).map(|name| quote(name))).join(", ");
-    if names.len() > most { format!("{named} and {} more", names.len() - most) } else { named }
+/// Lists the first `limit` names and counts the rest, as in `a, b and 3 more`.
+pub fn list_names(names: &[&str], limit: usize, quote: fn(&str) -> String) -> String {
+    let named = Vec::from_iter(names.iter().take(limit).map(|name| quote(name))).join(", ");
+    if names.len() > limit { format!("{named} and {} more", names.len() - limit) } else { named }
 }
 
 #[cfg(test)]

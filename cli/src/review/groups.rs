@@ -6,7 +6,7 @@ use egs_engine::provider::ObjectChange;
 use egs_engine::{Action, Change};
 use serde_json::json;
 
-use super::highlights::fleet_address;
+use super::highlights::wildcard_address;
 
 /// Changes that are identical except for their address and cluster.
 pub struct Group<'a> {
@@ -22,7 +22,7 @@ pub fn groups(changes: &[Change]) -> Vec<Group<'_>> {
     for (position, change) in changes.iter().enumerate() {
         let Change { type_name, action, reasons, moved_from, deferred, notes, objects, effects, .. } = change;
         // A change with no objects or no cluster is grouped only with other instances of the same address.
-        let address = (objects.is_empty() || change.cluster.is_none()).then(|| fleet_address(change));
+        let address = (objects.is_empty() || change.cluster.is_none()).then(|| wildcard_address(change));
         let key = json!([
             address,
             change.from_cluster,

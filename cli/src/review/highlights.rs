@@ -18,7 +18,7 @@ impl<T> Highlight<'_, T> {
     pub fn address(&self) -> String {
         match self.changes.as_slice() {
             [only] => only.address.to_string(),
-            several => several.first().map(|change| fleet_address(change)).unwrap_or_default(),
+            several => several.first().map(|change| wildcard_address(change)).unwrap_or_default(),
         }
     }
 
@@ -33,7 +33,7 @@ impl<T> Highlight<'_, T> {
 
 /// Returns each object that loses its data, with the action (delete or replace) that causes the loss.
 pub fn losses(changes: &[Change]) -> Vec<Highlight<'_, (Action, &Object)>> {
-    gather(changes, |change| {
+    group_findings(changes, |change| {
         let lost = change.objects.iter().filter(|object| object.loses_data());
         lost.map(|lost| (lost.action, &lost.object)).collect()
     })
@@ -41,20 +41,23 @@ pub fn losses(changes: &[Change]) -> Vec<Highlight<'_, (Action, &Object)>> {
 
 /// Returns each object that has an effect of this kind, with the effect's description.
 pub fn effects(changes: &[Change], kind: EffectKind) -> Vec<Highlight<'_, (&Object, &str)>> {
-    gather(changes, |change| {
+    group_findings(changes, |change| {
         let effects = change.effects.iter().filter(|effect| effect.kind == kind);
         effects.map(|effect| (&effect.object, effect.detail.as_str())).collect()
     })
 }
 
-fn gather<'a, T: Clone + Ord>(changes: &'a [Change], items_of: impl Fn(&'a Change) -> Vec<T>) -> Vec<Highlight<'a, T>> {
+fn group_findings<'a, T: Clone + Ord>(
+    changes: &'a [Change],
+    items_of: impl Fn(&'a Change) -> Vec<T>,
+) -> Vec<Highlight<'a, T>> {
     let (mut highlights, mut positions) = (Vec::new(), BTreeMap::new());
     for change in changes {
         let items = items_of(change);
         if items.is_empty() {
             continue;
         }
-        let position = *positions.entry((fleet_address(change), items.clone())).or_insert_with(|| {
+        let position = *positions.entry((wildcard_address(change), items.clone())).or_insert_with(|| {
             highlights.push(Highlight { changes: Vec::new(), items });
             highlights.len() - 1
         });
@@ -64,7 +67,7 @@ fn gather<'a, T: Clone + Ord>(changes: &'a [Change], items_of: impl Fn(&'a Chang
 }
 
 /// Returns the change's address with `*` in place of its cluster's name, as in `worker[*]/release`.
-pub(super) fn fleet_address(change: &Change) -> String {
+pub(super) fn wildcard_address(change: &Change) -> String {
     let address = change.address.to_string();
     let Some(cluster) = &change.cluster else { return address };
     address.replace(&format!("[{cluster}]"), "[*]").replace(&format!("[{cluster}/"), "[*/")

@@ -1,7 +1,7 @@
 //! The data that is shown of a plan. Every output format is rendered from one [`Review`], which a saved plan stores in
 //! full.
 
-pub mod flow;
+pub mod change_order;
 pub mod groups;
 pub mod highlights;
 #[cfg(test)]
@@ -23,9 +23,9 @@ pub struct Review {
     /// The addresses given to `--target`.
     pub targets: Vec<String>,
     pub changes: Vec<Change>,
-    pub warnings: Vec<Remark>,
+    pub warnings: Vec<SavedDiagnostic>,
     /// One error for each cluster that could not be reached.
-    pub unreachable: Vec<Remark>,
+    pub unreachable: Vec<SavedDiagnostic>,
     /// The resources that may change in ways that `changes` does not show.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub uncompared: Vec<Uncompared>,
@@ -67,7 +67,7 @@ pub enum Tier {
 
 /// A warning or error in a form that can be saved. It keeps the location, but not the source text.
 #[derive(Serialize, Deserialize)]
-pub struct Remark {
+pub struct SavedDiagnostic {
     /// The file and line, as in `egs.yaml:12`.
     place: Option<String>,
     pub message: String,
@@ -82,8 +82,8 @@ impl Review {
             destroy: options.destroy,
             targets: options.targets.clone(),
             changes: plan.changes().to_vec(),
-            warnings: stack.warnings.iter().chain(plan.warnings()).map(Remark::of).collect(),
-            unreachable: plan.unreachable().iter().map(Remark::of).collect(),
+            warnings: stack.warnings.iter().chain(plan.warnings()).map(SavedDiagnostic::of).collect(),
+            unreachable: plan.unreachable().iter().map(SavedDiagnostic::of).collect(),
             uncompared: plan.uncompared(),
             ..Review::default()
         }
@@ -111,9 +111,9 @@ impl Review {
     }
 }
 
-impl Remark {
-    pub fn of(diagnostic: &Diagnostic) -> Remark {
-        Remark {
+impl SavedDiagnostic {
+    pub fn of(diagnostic: &Diagnostic) -> SavedDiagnostic {
+        SavedDiagnostic {
             place: diagnostic.span().map(|span| format!("{}:{}", span.file(), span.line())),
             message: diagnostic.message().to_owned(),
             help: diagnostic.help_text().map(str::to_owned),
@@ -121,11 +121,11 @@ impl Remark {
     }
 
     pub fn as_warning(&self) -> Diagnostic {
-        self.help.iter().fold(Diagnostic::warning(self.placed()), Diagnostic::help)
+        self.help.iter().fold(Diagnostic::warning(self.with_location()), Diagnostic::help)
     }
 
     /// Returns the message, after its file and line if it has them.
-    pub fn placed(&self) -> String {
+    pub fn with_location(&self) -> String {
         self.place.as_ref().map_or_else(|| self.message.clone(), |place| format!("{place}: {}", self.message))
     }
 }

@@ -16,14 +16,14 @@ pub const FILE_VARIABLE: &str = "EGS_ANNOTATIONS_FILE";
 pub fn of(diagnostic: &Diagnostic) -> Option<String> {
     env::var_os("GITHUB_ACTIONS").filter(|value| value == "true")?;
     let workspace = env::var_os("GITHUB_WORKSPACE").map_or(".".into(), PathBuf::from);
-    let place = diagnostic.span().and_then(|span| {
+    let location = diagnostic.span().and_then(|span| {
         let file = fs::canonicalize(span.file()).ok()?;
         let file = property(file.strip_prefix(Path::canonicalize(&workspace).ok()?).ok()?.to_str()?);
         Some(format!("file={file},line={},col={},", span.line(), span.column()))
     });
-    let level = if diagnostic.is_error() { "error" } else { place.as_ref().map(|_| "warning")? };
+    let level = if diagnostic.is_error() { "error" } else { location.as_ref().map(|_| "warning")? };
     let text = [diagnostic.message()].into_iter().chain(diagnostic.help_text()).collect::<Vec<_>>().join("\n");
-    Some(format!("::{level} {}title=egs::{}\n", place.unwrap_or_default(), data(&text)))
+    Some(format!("::{level} {}title=egs::{}\n", location.unwrap_or_default(), data(&text)))
 }
 
 fn data(text: &str) -> String {
@@ -39,7 +39,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn text_can_end_neither_its_property_nor_its_command() {
+    fn text_cannot_break_out_of_a_property_or_a_command() {
         assert_eq!(data("50%\r\n::add-mask::x\r"), r"50%25%0A::add-mask::x\r");
         assert_eq!(property("a,b::c"), "a%2Cb%3A%3Ac");
     }

@@ -19,14 +19,14 @@ impl Notifier for Ui {
         // If the progress bars cannot be cleared, they stay visible, which does no harm.
         let _ = self.bars.clear();
         self.bars.set_draw_target(ProgressDrawTarget::hidden());
-        Box::new(Hidden(self.bars.clone()))
+        Box::new(HiddenBars(self.bars.clone()))
     }
 }
 
 /// Keeps the progress bars hidden until it is dropped.
-struct Hidden(MultiProgress);
+struct HiddenBars(MultiProgress);
 
-impl Drop for Hidden {
+impl Drop for HiddenBars {
     fn drop(&mut self) {
         self.0.set_draw_target(ProgressDrawTarget::stderr());
     }

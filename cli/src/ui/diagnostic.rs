@@ -12,14 +12,14 @@ use miette::{
 use crate::render::escape;
 
 /// How many bytes of a line are quoted on each side of a label. Minified JSON, for example, has very long lines.
-const MOST_BYTES_AROUND: usize = 160;
+const MAX_BYTES_AROUND_LABEL: usize = 160;
 
 /// Renders each diagnostic. Consecutive diagnostics that point into the same file share one escaped copy of it.
 pub fn render_all(diagnostics: &[Diagnostic], colour: bool) -> impl Iterator<Item = String> {
     let source = |diagnostic: &Diagnostic| diagnostic.source_code().map(|it| std::ptr::from_ref(it).addr());
-    diagnostics.chunk_by(move |a, b| source(a) == source(b)).flat_map(move |neighbours| {
-        let file = neighbours.first().and_then(QuotedFile::of);
-        neighbours.iter().map(move |diagnostic| render(diagnostic, file.as_ref(), colour))
+    diagnostics.chunk_by(move |a, b| source(a) == source(b)).flat_map(move |same_file| {
+        let file = same_file.first().and_then(QuotedFile::of);
+        same_file.iter().map(move |diagnostic| render(diagnostic, file.as_ref(), colour))
     })
 }
 
@@ -31,7 +31,7 @@ fn render(diagnostic: &Diagnostic, file: Option<&QuotedFile>, colour: bool) -> S
     }
     let handler = GraphicalReportHandler::new_themed(theme).with_context_lines(0).with_wrap_lines(false);
     let mut drawn = String::new();
-    match handler.render_report(&mut drawn, &Printable { diagnostic, file }) {
+    match handler.render_report(&mut drawn, &EscapedDiagnostic { diagnostic, file }) {
         Ok(()) => drawn + "\n",
         Err(fmt::Error) => format!("{}\n", escape::lines(&format!("{diagnostic:?}"))),
     }
@@ -39,20 +39,20 @@ fn render(diagnostic: &Diagnostic, file: Option<&QuotedFile>, colour: bool) -> S
 
 /// A diagnostic whose control characters are escaped, so that its text cannot control the terminal.
 #[derive(Debug)]
-struct Printable<'a> {
+struct EscapedDiagnostic<'a> {
     diagnostic: &'a Diagnostic,
     file: Option<&'a QuotedFile>,
 }
 
-impl fmt::Display for Printable<'_> {
+impl fmt::Display for EscapedDiagnostic<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&escape::lines(self.diagnostic.message()))
     }
 }
 
-impl std::error::Error for Printable<'_> {}
+impl std::error::Error for EscapedDiagnostic<'_> {}
 
-impl miette::Diagnostic for Printable<'_> {
+impl miette::Diagnostic for EscapedDiagnostic<'_> {
     fn severity(&self) -> Option<Severity> {
         self.diagnostic.severity()
     }
@@ -100,8 +100,8 @@ impl SourceCode for QuotedFile {
         let (before, after) = text.get(..start).zip(text.get(end..)).ok_or(MietteError::OutOfBounds)?;
         let line_start = before.rfind(['\r', '\n']).map_or(0, |newline| newline + 1);
         let line_end = after.find(['\r', '\n']).map_or(text.len(), |newline| end + newline);
-        let from = line_start.max(text.ceil_char_boundary(start.saturating_sub(MOST_BYTES_AROUND)));
-        let to = line_end.min(text.floor_char_boundary(end + MOST_BYTES_AROUND));
+        let from = line_start.max(text.ceil_char_boundary(start.saturating_sub(MAX_BYTES_AROUND_LABEL)));
+        let to = line_end.min(text.floor_char_boundary(end + MAX_BYTES_AROUND_LABEL));
         let (line, column) = (before.matches('\n').count(), before[line_start..].chars().count());
         let quoted = &text.as_bytes()[from..to];
         // A line count of zero keeps miette from also quoting the lines between two labels.
@@ -116,7 +116,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_labelled_lines_are_quoted_and_those_whole() {
+    fn only_the_labelled_lines_are_quoted_in_full() {
         let source = Source::new("egs.yaml", "above: 1\nfirst: one # why\nbetween: 2\nsecond: two\nbelow: 3\n");
         let root = yaml::single(&source, yaml::Duplicates::Refuse).unwrap();
         let span = |key| &root.get(key).unwrap().span;
@@ -131,7 +131,7 @@ mod tests {
     }
 
     #[test]
-    fn a_message_is_neither_wrapped_nor_able_to_steer_the_terminal() {
+    fn a_message_is_not_wrapped_and_its_control_characters_are_escaped() {
         let path = "/a-long folder".repeat(30);
         let drawn = render(&Diagnostic::error(format!("cannot read {path}\u{1b}[2J")).help("ring\u{7}"), None, false);
         assert!(drawn.contains(&format!("{path}\\u{{1b}}[2J")) && drawn.contains("ring\\u{7}"), "{drawn}");

@@ -7,16 +7,16 @@ use rustix::process::getpgrp;
 use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcgetpgrp, tcsetattr};
 
 /// Turns off the echo of control characters until it is dropped.
-pub struct MutedControls(());
+pub struct EchoGuard(());
 
-impl MutedControls {
+impl EchoGuard {
     /// Returns `None` if the echo is off already, or if egs is not the foreground job of a terminal.
-    pub fn new() -> Option<MutedControls> {
-        set_echo(false)?.then(|| MutedControls(()))
+    pub fn new() -> Option<EchoGuard> {
+        set_echo(false)?.then(|| EchoGuard(()))
     }
 }
 
-impl Drop for MutedControls {
+impl Drop for EchoGuard {
     fn drop(&mut self) {
         set_echo(true);
     }

@@ -13,30 +13,30 @@ use egs_engine::Diagnostic;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::sync::oneshot;
 
-pub use echo::MutedControls;
+pub use echo::EchoGuard;
 
 use crate::exit::{Exit, Outcome};
 use crate::render::escape;
-use crate::render::event::Line;
+use crate::render::event::JsonEvent;
 
 /// The time between two redraws of a spinner or progress bar.
-pub const FRAME: Duration = Duration::from_millis(100);
+pub const FRAME_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A handle for printing and prompting that keeps text from colliding with the progress bars.
 #[derive(Clone)]
 pub struct Ui {
     bars: MultiProgress,
     /// Whether standard output carries only JSON events, as with `apply --format json`.
-    streams: bool,
+    streams_events: bool,
 }
 
 impl Ui {
-    pub fn new(streams: bool) -> Ui {
-        Ui { bars: MultiProgress::new(), streams }
+    pub fn new(streams_events: bool) -> Ui {
+        Ui { bars: MultiProgress::new(), streams_events }
     }
 
     /// Whether standard error is a terminal that can be redrawn.
-    pub fn is_live(&self) -> bool {
+    pub fn can_redraw(&self) -> bool {
         !self.bars.is_hidden()
     }
 
@@ -54,31 +54,31 @@ impl Ui {
 
     /// Prints text that is meant for a person. If standard output carries JSON events, the text goes to standard error,
     /// because whoever approves the plan must still see it.
-    pub fn print_for_people(&self, rendered: &str) -> Result<(), Diagnostic> {
-        if !self.streams {
+    pub fn print_human_readable(&self, rendered: &str) -> Result<(), Diagnostic> {
+        if !self.streams_events {
             return self.print(rendered);
         }
-        self.tell(rendered);
+        self.eprint(rendered);
         Ok(())
     }
 
     /// Writes one JSON event to standard output, if the command streams events.
-    pub fn emit(&self, line: &Line<'_>) {
-        if let Some(Ok(json)) = self.streams.then(|| serde_json::to_string(line)) {
+    pub fn emit(&self, line: &JsonEvent<'_>) {
+        if let Some(Ok(json)) = self.streams_events.then(|| serde_json::to_string(line)) {
             // A failure to write must not stop an apply halfway.
             let _ = self.print(&(escape::json(&json) + "\n"));
         }
     }
 
     /// Writes already escaped text to standard error, above any progress bars.
-    pub fn tell(&self, rendered: &str) {
+    pub fn eprint(&self, rendered: &str) {
         // There is nowhere left to report a failure to.
         let _ = self.bars.suspend(|| io::stderr().write_all(rendered.as_bytes()));
     }
 
     /// Escapes a line of plain text and writes it to standard error.
     pub fn note(&self, text: &str) {
-        self.tell(&format!("{}\n", escape::lines(text)));
+        self.eprint(&format!("{}\n", escape::lines(text)));
     }
 
     /// Shows warnings and errors: on standard error, as JSON events, and as GitHub Actions annotations.
@@ -87,8 +87,8 @@ impl Ui {
         for (diagnostic, drawn) in
             diagnostics.iter().zip(diagnostic::render_all(diagnostics, console::colors_enabled_stderr()))
         {
-            self.tell(&drawn);
-            self.emit(&Line::diagnostic(diagnostic));
+            self.eprint(&drawn);
+            self.emit(&JsonEvent::diagnostic(diagnostic));
             annotation::of(diagnostic).inspect(|command| self.annotate(command));
         }
     }
@@ -98,12 +98,12 @@ impl Ui {
         let append =
             |file| std::fs::File::options().create(true).append(true).open(file)?.write_all(command.as_bytes());
         if file.map(append).is_none_or(|appended| appended.is_err()) {
-            self.tell(command);
+            self.eprint(command);
         }
     }
 
     /// Shows the command's errors, if there are any, and returns its exit code.
-    pub fn conclude(&self, outcome: Outcome) -> Exit {
+    pub fn report_outcome(&self, outcome: Outcome) -> Exit {
         outcome.unwrap_or_else(|errors| {
             self.report(&errors);
             Exit::Failure
@@ -119,7 +119,7 @@ impl Ui {
 
     pub fn spinner(&self, doing: &'static str) -> ProgressBar {
         let spinner = self.bar(None, "{spinner:.cyan} {msg} {elapsed:.dim}").with_message(doing);
-        spinner.enable_steady_tick(FRAME);
+        spinner.enable_steady_tick(FRAME_INTERVAL);
         spinner
     }
 
@@ -130,7 +130,7 @@ impl Ui {
             return Err(error.help(format!("pass {flag}")));
         }
         let answer = self.ask(question, "yes/no").await;
-        self.tell("\n");
+        self.eprint("\n");
         Ok(answer.is_some_and(|answer| matches!(answer.to_lowercase().as_str(), "y" | "yes")))
     }
 
@@ -141,7 +141,7 @@ impl Ui {
     /// Asks a question and returns the trimmed answer, or `None` at the end of the input.
     pub async fn ask(&self, question: &str, hint: &str) -> Option<String> {
         let hint = if hint.is_empty() { String::new() } else { format!(" [{}]", escape::line(hint)) };
-        self.tell(&format!("{}{hint} ", console::style(question).for_stderr().bold()));
+        self.eprint(&format!("{}{hint} ", console::style(question).for_stderr().bold()));
         let (sender, answer) = oneshot::channel();
         // Read on a separate thread, because a read cannot be cancelled and Ctrl-C should not wait for it.
         std::thread::spawn(move || sender.send(io::stdin().lines().next()));

@@ -3,7 +3,7 @@
 use egs_engine::Diagnostic;
 use egs_engine::yaml::quote;
 
-use super::interview::{Clusters, Interview};
+use super::interview::{Clusters, Prompter};
 
 /// The default EGS version, which is the one that the built-in modules are tested with.
 const VERSION: &str = "1.17.2";
@@ -24,7 +24,7 @@ const CHARTS: [(&str, &str); 6] = [
 
 /// Returns the config's text below its name. `joins` means that the workers join a controller that this stack does not
 /// own.
-pub async fn body(interview: &mut Interview<'_>, clusters: &Clusters, joins: bool) -> Result<String, Diagnostic> {
+pub async fn body(interview: &mut Prompter<'_>, clusters: &Clusters, joins: bool) -> Result<String, Diagnostic> {
     let folder = interview.given("charts");
     let vars = match &folder {
         Some(_) => String::new(),

@@ -7,7 +7,7 @@ use crate::args::InitArgs;
 use crate::ui::Ui;
 
 /// Asks `egs init`'s questions, and remembers their names so that an unknown `--set` can be reported.
-pub struct Interview<'a> {
+pub struct Prompter<'a> {
     args: &'a InitArgs,
     ui: &'a Ui,
     asked: Vec<String>,
@@ -26,18 +26,18 @@ struct Cluster {
     is_worker: bool,
 }
 
-impl<'a> Interview<'a> {
-    pub fn new(args: &'a InitArgs, ui: &'a Ui) -> Interview<'a> {
-        Interview { args, ui, asked: Vec::new() }
+impl<'a> Prompter<'a> {
+    pub fn new(args: &'a InitArgs, ui: &'a Ui) -> Prompter<'a> {
+        Prompter { args, ui, asked: Vec::new() }
     }
 
     /// Asks one question. With `--hub`, or with no terminal, a question that has a default is not asked.
     async fn ask(&self, question: &str, default: Option<&str>, flag: &str) -> Result<String, Diagnostic> {
-        let mut is_heard = self.ui.can_ask() && (self.args.hub.is_none() || default.is_none());
-        while is_heard {
+        let mut should_prompt = self.ui.can_ask() && (self.args.hub.is_none() || default.is_none());
+        while should_prompt {
             match self.ui.ask(question, default.unwrap_or_default()).await {
                 Some(answer) if !answer.is_empty() => return Ok(answer),
-                Some(_) => is_heard = default.is_none(),
+                Some(_) => should_prompt = default.is_none(),
                 None => return Err(Diagnostic::error("nothing was written: a question got no answer")),
             }
         }

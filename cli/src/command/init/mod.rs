@@ -10,11 +10,11 @@ use std::path::Path;
 use clap::ValueEnum;
 use egs_engine::Diagnostic;
 
-use self::interview::Interview;
+use self::interview::Prompter;
 use super::new_files::{self, NewFile};
 use crate::args::{InitArgs, Platform};
 use crate::exit::{Exit, Outcome};
-use crate::layout::{DEFAULT_FILES, Layout, cannot_use};
+use crate::layout::{DEFAULT_FILES, Layout, io_error};
 use crate::render::escape;
 use crate::stack;
 use crate::ui::Ui;
@@ -32,7 +32,7 @@ pub async fn run(layout: &Layout, args: &InitArgs, ui: &Ui) -> Outcome {
     } else {
         (compose(layout, args, ui).await?, Vec::new(), "preflight")
     };
-    std::fs::create_dir_all(&layout.dir).map_err(cannot_use(&layout.dir))?;
+    std::fs::create_dir_all(&layout.dir).map_err(io_error(&layout.dir))?;
     new_files::write(layout, &config, others, args.force, ui)?;
     ui.print(&format!("Wrote {}.\n", escape::line(&layout.file.to_string_lossy())))?;
     ui.note(&format!("Read it, and then run `{}`.", layout.command(next)));
@@ -42,7 +42,7 @@ pub async fn run(layout: &Layout, args: &InitArgs, ui: &Ui) -> Outcome {
 /// Checks the flags and the destination file, before any question is asked.
 fn check(layout: &Layout, args: &InitArgs) -> Result<(), Diagnostic> {
     let InitArgs { platform, name, hub, workers, answers, register_worker, force } = args;
-    let idle = [
+    let inapplicable = [
         ("--register-worker", *register_worker && *platform != Platform::Egs),
         ("--workers", !workers.is_empty() && !has_workers(*platform)),
         (
@@ -50,7 +50,7 @@ fn check(layout: &Layout, args: &InitArgs) -> Result<(), Diagnostic> {
             *platform == Platform::Demo && (name.is_some() || hub.is_some() || !answers.is_empty()),
         ),
     ];
-    if let Some((flag, _)) = idle.iter().find(|(_, is_idle)| *is_idle) {
+    if let Some((flag, _)) = inapplicable.iter().find(|(_, is_given)| *is_given) {
         return Err(Diagnostic::error(format!("{} takes no {flag}", name_of(*platform))).help("drop it"));
     }
     let blank_answers =
@@ -82,7 +82,7 @@ fn name_of(platform: Platform) -> String {
 
 async fn compose(layout: &Layout, args: &InitArgs, ui: &Ui) -> Result<String, Diagnostic> {
     let (provider, module) = (stack::provider(layout, None, ui).0, name_of(args.platform));
-    let mut interview = Interview::new(args, ui);
+    let mut interview = Prompter::new(args, ui);
     let clusters = interview.clusters(provider.contexts(), kubeconfig(layout), has_workers(args.platform)).await?;
     let body = match args.platform {
         Platform::Egs => egs::body(&mut interview, &clusters, args.register_worker).await?,
@@ -90,11 +90,12 @@ async fn compose(layout: &Layout, args: &InitArgs, ui: &Ui) -> Result<String, Di
     };
     interview.check_all_answers_were_asked_for()?;
     // Two stacks on one hub cannot share a name, so a stack that only joins workers is named after its first worker.
-    let joiner = clusters.workers().next().filter(|_| args.register_worker).map(|worker| format!("egs-{worker}"));
+    let worker_stack_name =
+        clusters.workers().next().filter(|_| args.register_worker).map(|worker| format!("egs-{worker}"));
     // Two configs in one folder cannot share a name either, so a file other than egs.yaml gives the stack its name.
     let stem = layout.named_file().filter(|file| !file.ends_with(DEFAULT_FILES[0])).and_then(Path::file_stem);
     let stem = stem.map(|it| it.to_string_lossy().to_lowercase().replace(|it: char| !it.is_ascii_alphanumeric(), "-"));
-    let name = args.name.clone().or(joiner).or(stem).unwrap_or_else(|| module.replace('_', "-"));
+    let name = args.name.clone().or(worker_stack_name).or(stem).unwrap_or_else(|| module.replace('_', "-"));
     Ok(format!("version: 1\nname: {}\n\n{body}", egs_engine::yaml::quote(&name)))
 }
 

@@ -3,10 +3,10 @@
 use egs_engine::yaml::quote;
 use egs_engine::{Diagnostic, ModuleInfo};
 
-use super::interview::{Clusters, Interview};
+use super::interview::{Clusters, Prompter};
 
 pub async fn body(
-    interview: &mut Interview<'_>,
+    interview: &mut Prompter<'_>,
     clusters: &Clusters,
     name: &str,
     modules: &[ModuleInfo],

@@ -40,8 +40,8 @@ fn within(state: &State, target: &str) -> Result<Vec<String>, Diagnostic> {
 pub fn rename(state: &mut State, from: &str, to: &str) -> Result<Vec<String>, Diagnostic> {
     let moved = |old: String| (old.clone(), format!("{to}{}", &old[from.len()..]));
     let moves: BTreeMap<String, String> = within(state, from)?.into_iter().map(moved).collect();
-    if let Some(odd) = moves.values().find(|new| !is_address(new)) {
-        let error = Diagnostic::error(format!("`{odd}` is not an address"));
+    if let Some(invalid) = moves.values().find(|new| !is_address(new)) {
+        let error = Diagnostic::error(format!("`{invalid}` is not an address"));
         return Err(error.help("write it as in `db`, `worker[west]` or `platform/controller`"));
     }
     if let Some(taken) = moves.values().find(|new| state.resources.contains_key(*new)) {
@@ -50,7 +50,11 @@ pub fn rename(state: &mut State, from: &str, to: &str) -> Result<Vec<String>, Di
     }
     let renamed = |address: &String| moves.get(address).unwrap_or(address).clone();
     let records = std::mem::take(&mut state.resources).into_iter().map(|(address, mut record)| {
-        record.needs.iter_mut().chain(&mut record.remove_after).for_each(|tie| *tie = renamed(tie));
+        record
+            .needs
+            .iter_mut()
+            .chain(&mut record.remove_after)
+            .for_each(|dependency| *dependency = renamed(dependency));
         (renamed(&address), record)
     });
     state.resources = records.collect();
@@ -69,10 +73,10 @@ pub async fn forget(
     for address in &addresses {
         let Some(gone) = state.resources.remove(address) else { continue };
         for record in state.resources.values_mut() {
-            record.remove_after.retain(|tie| tie != address);
+            record.remove_after.retain(|dependency| dependency != address);
             // A resource that needed the forgotten one inherits its needs, so that the order is kept.
             if record.needs.contains(address) {
-                let needs = record.needs.iter().chain(&gone.needs).filter(|tie| *tie != address);
+                let needs = record.needs.iter().chain(&gone.needs).filter(|dependency| *dependency != address);
                 record.needs = Vec::from_iter(BTreeSet::from_iter(needs.cloned()));
             }
         }

@@ -47,7 +47,7 @@ pub async fn run(layout: &Layout, command: &StateCommand, ui: &Ui, locks: &Locks
 async fn unlock(stack: &Stack<'_>, force: bool, ui: &Ui) -> Result<String, Diagnostic> {
     let holder = if stack.is_in_stopped_sandbox().await { None } else { stack.backend.holder().await? };
     let Some(holder) = holder else { return Ok(format!("The state of {} is not locked.", stack.title())) };
-    if stack.in_effect(stack.config.storage()).location == egs_engine::StateLocation::Local {
+    if stack.effective_storage(stack.config.storage()).location == egs_engine::StateLocation::Local {
         let error = Diagnostic::error(format!("the state is locked by {holder}, which is still running"));
         return Err(error.help("stop that process; a local lock goes with it"));
     }

@@ -75,7 +75,7 @@ pub async fn migrate(stack: &Stack<'_>, args: &MigrateArgs, locks: &Locks) -> Re
     let default_from = if args.to.is_some() { config.storage().clone() } else { Storage::LOCAL };
     let from = args.from.as_ref().map_or(Ok(default_from), |text| place(config, "--from", text))?;
     let to = args.to.as_ref().map_or_else(|| Ok(config.storage().clone()), |text| place(config, "--to", text))?;
-    let (from, to) = (&stack.in_effect(&from), &stack.in_effect(&to));
+    let (from, to) = (&stack.effective_storage(&from), &stack.effective_storage(&to));
     if from.to_string() == to.to_string() {
         let help =
             "write the new place under `state` in the config, and name the old one with --from unless it is local";

@@ -11,37 +11,39 @@ use egs_engine::provider::ObjectChange;
 use egs_engine::{Action, Change, Uncompared};
 use sha2::{Digest, Sha256};
 
+use super::diff_lines::{self, Detail, object_counts};
 use super::escape::html;
-use super::patch::{self, Depth, object_counts};
 use super::verdict;
-use super::words::{EFFECT_HEADINGS, count, look};
+use super::words::{EFFECT_HEADINGS, action_style, count};
 use crate::review::groups::{Group, groups};
-use crate::review::{Remark, Review, Tier, highlights};
+use crate::review::{Review, SavedDiagnostic, Tier, highlights};
 
-const MOST_IN_TITLE: usize = 3;
+const MAX_NAMES_IN_TITLE: usize = 3;
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 
 pub fn render(review: &Review, verbose: bool) -> String {
     let (groups, title) = (groups(&review.changes), html(&review.title()));
-    let verdict = match verdict::summary(review, MOST_IN_TITLE, html) {
+    let verdict = match verdict::summary(review, MAX_NAMES_IN_TITLE, html) {
         Some(summary) => format!("{} {title}: {summary}", verdict::heading(review)),
-        None => verdict::nothing(review, &title, html),
+        None => verdict::no_changes(review, &title, html),
     };
     let notes = [
         review.base.as_ref().map(|base| verdict::offline(base, code)),
         (review.tier() == Tier::Read).then(|| verdict::READ_ONLY.to_owned()),
         (!review.targets.is_empty()).then(|| format!("Limited by --target to {}.", code(&review.targets.join(", ")))),
     ];
-    let remarks = |all: &[Remark]| all.iter().map(|remark| format!("<li>{}</li>\n", html(&remark.placed()))).collect();
+    let diagnostics = |all: &[SavedDiagnostic]| {
+        all.iter().map(|diagnostic| format!("<li>{}</li>\n", html(&diagnostic.with_location()))).collect()
+    };
     let mut body: String = notes.into_iter().flatten().map(|note| format!("<p class=\"box\">{note}</p>\n")).collect();
-    body += &boxed("delete", verdict::UNREACHABLE, remarks(&review.unreachable));
-    body += &boxed("delete", "Destructive changes", groups.iter().enumerate().filter_map(destruction).collect());
+    body += &boxed("delete", verdict::UNREACHABLE, diagnostics(&review.unreachable));
+    body += &boxed("delete", "Destructive changes", groups.iter().enumerate().filter_map(destructive_change).collect());
     let uncompared =
         |it: &Uncompared| format!("<li>{}: {}</li>\n", code(it.address.as_str()), verdict::why_uncompared(it.reason));
     body += &boxed("delete", verdict::UNCOMPARED, review.uncompared.iter().map(uncompared).collect());
     body += &effects(&review.changes);
-    body += &boxed("update", "Warnings", remarks(&review.warnings));
+    body += &boxed("update", "Warnings", diagnostics(&review.warnings));
     if !groups.is_empty() {
         let clusters = Vec::from_iter(BTreeSet::from_iter(groups.iter().flat_map(Group::touched_clusters)));
         body += &format!("<h2>Order</h2>\n{}", drawing::draw(&groups, &review.order));
@@ -82,11 +84,11 @@ fn boxed(tone: &str, heading: &str, items: String) -> String {
     }
 }
 
-fn destruction((id, group): (usize, &Group)) -> Option<String> {
+fn destructive_change((id, group): (usize, &Group)) -> Option<String> {
     let (action, destroyed) = (group.first.action, group.destroyed());
     let line = |object: &&ObjectChange| {
         let loss = if object.loses_data() { ", <span class=\"loss\">with all that it holds</span>" } else { "" };
-        format!("<li>{} is {}{loss}</li>", code(&object.object.to_string()), look(object.action).done)
+        format!("<li>{} is {}{loss}</li>", code(&object.object.to_string()), action_style(object.action).done)
     };
     let named: String =
         destroyed.iter().filter(|object| object.loses_data() || action != Action::Delete).map(line).collect();
@@ -110,8 +112,8 @@ fn effects(changes: &[Change]) -> String {
                 .items
                 .iter()
                 .map(|(object, detail)| format!("<li>{} {}</li>", code(&object.to_string()), html(detail)));
-            let whose = code(&highlight.address()) + &on(&highlight.clusters());
-            items += &format!("<li><b>{heading}</b> in {whose}<ul>{}</ul></li>\n", lines.collect::<String>());
+            let subject = code(&highlight.address()) + &on(&highlight.clusters());
+            items += &format!("<li><b>{heading}</b> in {subject}<ul>{}</ul></li>\n", lines.collect::<String>());
         }
     }
     boxed("update", "Effects", items)
@@ -141,7 +143,8 @@ fn details(id: usize, group: &Group, all_clusters: &[&str], verbose: bool) -> St
         group.touched_clusters().iter().filter_map(|it| Some(all_clusters.binary_search(it).ok()?.to_string())),
     );
     // The page shows everything, except that the YAML of a new resource's objects needs --verbose.
-    let depth = if verbose || change.action != Action::Create { Depth::Everything } else { Depth::Lines(usize::MAX) };
+    let detail =
+        if verbose || change.action != Action::Create { Detail::Everything } else { Detail::Lines(usize::MAX) };
     let members = (addresses.len() > 1).then(|| format!("# the same in {}", addresses.join(", ")));
     let line = |line: String| {
         let class = match line.chars().next() {
@@ -153,7 +156,7 @@ fn details(id: usize, group: &Group, all_clusters: &[&str], verbose: bool) -> St
         };
         format!("<span{class}>{}</span>", html(&line))
     };
-    let lines: String = members.into_iter().chain(patch::lines(change, depth)).map(line).collect();
+    let lines: String = members.into_iter().chain(diff_lines::lines(change, detail)).map(line).collect();
     let (action, loss) =
         (change.action.as_str(), if change.loses_data() { " <span class=\"loss\">data loss</span>" } else { "" });
     let why = [object_counts(change), verdict::reasons(change, html)];

@@ -9,7 +9,7 @@ use crate::review::Base;
 use crate::review::sample::{change, effect, field, object, review};
 
 /// GitHub's limit on the length of a comment.
-const GITHUB: usize = 65_536;
+const GITHUB_LIMIT: usize = 65_536;
 
 fn upgrade(cluster: &str, lines: usize) -> Change {
     let lines = Vec::from_iter((0..lines).map(|number| format!("+line {number} of {}", "x".repeat(60))));
@@ -47,8 +47,8 @@ fn read(markdown: &str) -> (String, String) {
 }
 
 #[test]
-fn the_same_change_on_many_clusters_stands_once() {
-    let text = render(&review([upgrade("east", 1), upgrade("west", 1), upgrade("odd", 2)]), false, GITHUB);
+fn the_same_change_on_many_clusters_is_shown_once() {
+    let text = render(&review([upgrade("east", 1), upgrade("west", 1), upgrade("odd", 2)]), false, GITHUB_LIMIT);
     assert!(text.starts_with("### Plan for `prod`: 3 to update\n"), "{text}");
     assert!(
         text.contains("| `east`, `west` | `worker[east]/release`, `worker[west]/release` | update | 1 to update |")
@@ -58,7 +58,7 @@ fn the_same_change_on_many_clusters_stands_once() {
 }
 
 #[test]
-fn whatever_a_config_or_a_cluster_says_stays_text() {
+fn text_from_a_config_or_a_cluster_cannot_inject_markup() {
     let texts = [
         "```",
         "` a ``",
@@ -77,10 +77,10 @@ fn whatever_a_config_or_a_cluster_says_stays_text() {
         (change.notes, change.moved_from) = (vec![odd.clone()], Some(odd.as_str().into()));
         change.reasons.push(egs_engine::Reason::Moved);
         change.effects.push(effect(EffectKind::Image, &odd, &odd, &odd));
-        let remarks = || vec![Remark::of(&Diagnostic::warning(&odd))];
+        let diagnostics = || vec![SavedDiagnostic::of(&Diagnostic::warning(&odd))];
         let base = Some(Base { reference: odd.clone(), commit: odd.clone() });
-        let (warnings, unreachable, targets) = (remarks(), remarks(), vec![odd.clone()]);
-        let text = render(&Review { warnings, unreachable, targets, base, ..review([change]) }, false, GITHUB);
+        let (warnings, unreachable, targets) = (diagnostics(), diagnostics(), vec![odd.clone()]);
+        let text = render(&Review { warnings, unreachable, targets, base, ..review([change]) }, false, GITHUB_LIMIT);
 
         let (prose, code) = read(&text);
         assert!(!prose.contains("evil") && !prose.contains("<img") && prose.contains("Order"), "{text}");
@@ -99,8 +99,8 @@ fn at_any_size_blocks_are_whole_and_every_deletion_is_named_or_counted() {
     review.base = Some(Base { reference: "|".repeat(300), commit: "f".repeat(40) });
     (review.stack, review.targets) = ("s".repeat(63), vec!["t".repeat(300); 9]);
     let whole = render(&review, false, usize::MAX);
-    assert!(whole.len() > GITHUB && !whole.contains("Shortened"));
-    for size in (LEAST_SIZE..whole.len()).step_by(997).chain([whole.len()]) {
+    assert!(whole.len() > GITHUB_LIMIT && !whole.contains("Shortened"));
+    for size in (MIN_SIZE..whole.len()).step_by(997).chain([whole.len()]) {
         let text = render(&review, false, size);
         assert!(text.len() < size, "{} of {size}", text.len());
         let (prose, _) = read(&text);
@@ -116,6 +116,6 @@ fn at_any_size_blocks_are_whole_and_every_deletion_is_named_or_counted() {
 fn the_graph_has_no_edge_that_others_imply() {
     let order = vec![(0, 1), (1, 2), (0, 2), (2, 3), (3, 0), (9, 0)];
     let changes = [removal("a"), removal("b"), upgrade("east", 1), upgrade("west", 1)];
-    let text = render(&Review { order, ..review(changes) }, false, GITHUB);
+    let text = render(&Review { order, ..review(changes) }, false, GITHUB_LIMIT);
     assert_eq!(Vec::from_iter(text.lines().filter(|line| line.contains("-->"))), ["  n0 --> n1", "  n1 --> n2"]);
 }

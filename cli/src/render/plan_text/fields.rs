@@ -7,32 +7,33 @@ use egs_engine::provider::{DiffLine, ObjectChange};
 use super::WRAP_AT;
 use super::objects::sign;
 use crate::render::escape;
-use crate::render::excerpt::{Excerpt, editors, excerpts, is_body, omission, parts, texts};
+use crate::render::excerpt::{Excerpt, drift_managers, excerpts, is_body, omission, parts, texts};
 
 /// The most lines shown for one field, so that a long field does not hide the fields after it.
-const MOST_FIELD_LINES: usize = 40;
+const MAX_FIELD_LINES: usize = 40;
 /// The most lines shown for one object. The field that crosses this limit is the last one shown.
-const MOST_LINES: usize = 120;
+const MAX_OBJECT_LINES: usize = 120;
 /// The width that is left on a line after a field's indentation.
-const ROOM: usize = WRAP_AT - 10;
+const FIELD_WIDTH: usize = WRAP_AT - 10;
 
-pub fn render(object: &ObjectChange, of_resource: Action, verbose: bool) -> Vec<String> {
-    let mut excerpts = excerpts(object, of_resource, verbose);
+pub fn render(object: &ObjectChange, resource_action: Action, verbose: bool) -> Vec<String> {
+    let mut excerpts = excerpts(object, resource_action, verbose);
     // If one field manager changed every field, the object's drift line has already named it.
-    let is_one_hand =
-        object.drifted && editors(object).len() == 1 && object.diff.iter().all(|field| field.changed_by.is_some());
+    let has_one_manager = object.drifted
+        && drift_managers(object).len() == 1
+        && object.diff.iter().all(|field| field.changed_by.is_some());
     let (mut lines, all) = (Vec::new(), excerpts.len());
     for (position, excerpt) in excerpts.iter_mut().enumerate() {
-        if !verbose && lines.len() >= MOST_LINES {
+        if !verbose && lines.len() >= MAX_OBJECT_LINES {
             lines.push(cut(all - position, "changed field"));
             break;
         }
         if !verbose {
-            excerpt.lines = &excerpt.lines[..excerpt.lines.len().min(MOST_FIELD_LINES)];
+            excerpt.lines = &excerpt.lines[..excerpt.lines.len().min(MAX_FIELD_LINES)];
         }
         let mut own = field(excerpt, verbose);
-        if let (Some(first), Some(editor), false) = (own.first_mut(), &excerpt.field.changed_by, is_one_hand) {
-            *first += &style(format!("  (set by {})", escape::line(editor))).dim().to_string();
+        if let (Some(first), Some(manager), false) = (own.first_mut(), &excerpt.field.changed_by, has_one_manager) {
+            *first += &style(format!("  (set by {})", escape::line(manager))).dim().to_string();
         }
         lines.extend(own);
     }
@@ -48,7 +49,7 @@ fn field(excerpt: &Excerpt<'_>, verbose: bool) -> Vec<String> {
     let mut lines = match (excerpt.lines, texts.as_slice()) {
         _ if is_body(excerpt.field) => signed(""),
         ([DiffLine::Removed(_), DiffLine::Added(_)], [old, new])
-            if measure_text_width(&format!("~ {path}: {old} -> {new}")) <= ROOM =>
+            if measure_text_width(&format!("~ {path}: {old} -> {new}")) <= FIELD_WIDTH =>
         {
             vec![format!("{} {path}: {} -> {}", sign(Action::Update), style(old).red(), style(new).green())]
         }

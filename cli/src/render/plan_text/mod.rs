@@ -9,13 +9,13 @@ mod top;
 use console::style;
 use egs_engine::{Change, Uncompared};
 
-use super::words::look;
+use super::words::action_style;
 use super::{columns, escape, verdict};
 use crate::review::Review;
 
 const WRAP_AT: usize = 100;
 /// The most addresses that the last line names as not compared.
-const MOST_IN_TOTAL: usize = 5;
+const MAX_NAMES_IN_TOTAL: usize = 5;
 const INDENT: &str = "      ";
 
 pub fn render(review: &Review, verbose: bool) -> String {
@@ -52,10 +52,10 @@ pub fn render(review: &Review, verbose: bool) -> String {
 
 /// Returns the cells of a resource's row: action, address, type, cluster and reasons.
 fn headline(change: &Change) -> [String; 5] {
-    let look = look(change.action);
+    let action_style = action_style(change.action);
     let why = verdict::reasons(change, |old| old.to_owned());
     [
-        look.style.apply_to(format!("{} {}", look.sign, change.action.as_str())).to_string(),
+        action_style.style.apply_to(format!("{} {}", action_style.sign, change.action.as_str())).to_string(),
         style(escape::line(change.address.as_str())).bold().to_string(),
         escape::line(&change.type_name),
         escape::line(change.cluster.as_deref().unwrap_or("-")),
@@ -64,9 +64,9 @@ fn headline(change: &Change) -> [String; 5] {
 }
 
 fn total(review: &Review, title: &str) -> String {
-    match verdict::summary(review, MOST_IN_TOTAL, escape::line) {
+    match verdict::summary(review, MAX_NAMES_IN_TOTAL, escape::line) {
         Some(summary) if review.changes.is_empty() => format!("{} {title}: {summary}.", verdict::heading(review)),
         Some(summary) => format!("Plan: {summary}."),
-        None => format!("{}.", verdict::nothing(review, title, escape::line)),
+        None => format!("{}.", verdict::no_changes(review, title, escape::line)),
     }
 }

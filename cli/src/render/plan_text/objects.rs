@@ -7,17 +7,17 @@ use egs_engine::{Action, Change};
 use super::{INDENT, WRAP_AT, fields};
 use crate::render::escape;
 use crate::render::excerpt::{drift, is_body};
-use crate::render::words::{count, look, tally};
+use crate::render::words::{action_style, count, count_each};
 
 /// When more objects than this have the same action, drift and note, they are only counted by kind. An update lists
 /// every object.
-const MOST_LISTED: usize = 8;
-const UNDER_OBJECT: &str = "    ";
+const MAX_LISTED: usize = 8;
+const FIELD_INDENT: &str = "    ";
 
 pub fn render(change: &Change, verbose: bool) -> Vec<String> {
     let in_full = |object: &ObjectChange| {
         let mut lines = heading(escape::line(&object.object.to_string()), object);
-        lines.extend(fields::render(object, change.action, verbose).iter().map(|line| format!("{UNDER_OBJECT}{line}")));
+        lines.extend(fields::render(object, change.action, verbose).iter().map(|line| format!("{FIELD_INDENT}{line}")));
         lines
     };
     if verbose || change.action == Action::Update {
@@ -28,10 +28,10 @@ pub fn render(change: &Change, verbose: bool) -> Vec<String> {
     }
     let (edited, whole): (Vec<_>, Vec<_>) = change.objects.iter().partition(|object| has_changed_fields(object));
     let mut lines = Vec::new();
-    for group in tally(whole.iter().map(|object| likeness(object))).into_keys() {
-        let objects: Vec<_> = whole.iter().copied().filter(|object| likeness(object) == group).collect();
+    for group in count_each(whole.iter().map(|object| grouping_key(object))).into_keys() {
+        let objects: Vec<_> = whole.iter().copied().filter(|object| grouping_key(object) == group).collect();
         match objects.len() {
-            ..=MOST_LISTED => lines.extend(objects.into_iter().flat_map(in_full)),
+            ..=MAX_LISTED => lines.extend(objects.into_iter().flat_map(in_full)),
             _ => lines.extend(heading(by_kind(&objects), objects[0])),
         }
     }
@@ -39,7 +39,7 @@ pub fn render(change: &Change, verbose: bool) -> Vec<String> {
     lines
 }
 
-fn likeness(object: &ObjectChange) -> (Action, bool, Option<&str>) {
+fn grouping_key(object: &ObjectChange) -> (Action, bool, Option<&str>) {
     (object.action, object.drifted, object.note.as_deref())
 }
 
@@ -52,7 +52,7 @@ fn has_changed_fields(object: &ObjectChange) -> bool {
 fn is_named_by_its_address(change: &Change) -> bool {
     let [only] = change.objects.as_slice() else { return false };
     let key = change.address.as_str().strip_suffix(']').and_then(|rest| rest.rsplit(['[', '/']).next());
-    likeness(only) == (change.action, false, None)
+    grouping_key(only) == (change.action, false, None)
         && !has_changed_fields(only)
         && only.object.kind.eq_ignore_ascii_case(&change.type_name)
         && key == Some(&only.object.name)
@@ -63,18 +63,18 @@ fn heading(name: String, object: &ObjectChange) -> Vec<String> {
     let mut lines: Vec<String> = format!("{} {name}", sign(object.action)).lines().map(str::to_owned).collect();
     let drift = drift(object).map(|drift| style(escape::line(&drift)).yellow());
     let note = object.note.as_ref().map(|note| style(escape::line(note)).dim());
-    lines.extend(drift.into_iter().chain(note).map(|line| format!("{UNDER_OBJECT}{line}")));
+    lines.extend(drift.into_iter().chain(note).map(|line| format!("{FIELD_INDENT}{line}")));
     lines
 }
 
 pub fn sign(action: Action) -> String {
-    let look = look(action);
-    look.style.apply_to(look.sign).to_string()
+    let action_style = action_style(action);
+    action_style.style.apply_to(action_style.sign).to_string()
 }
 
 /// Counts objects by kind, as in `12 objects: 9 Secret, 3 Role`, and wraps the text.
 fn by_kind(objects: &[&ObjectChange]) -> String {
-    let mut kinds: Vec<_> = tally(objects.iter().map(|change| &change.object.kind)).into_iter().collect();
+    let mut kinds: Vec<_> = count_each(objects.iter().map(|change| &change.object.kind)).into_iter().collect();
     kinds.sort_by_key(|(_, number)| std::cmp::Reverse(*number));
     let mut text = format!("{}:", count(objects.len(), "object"));
     let mut width = INDENT.len() + "+ ".len() + text.len();

@@ -20,7 +20,7 @@ fn assert_has(text: &str, part: &str) {
 }
 
 #[test]
-fn effects_stand_above_the_fields_that_cause_them() {
+fn effects_are_listed_above_the_fields_that_cause_them() {
     let by = |editor: &str, field| FieldChange { changed_by: Some(editor.into()), ..field };
     let drifted = |object| ObjectChange { drifted: true, ..object };
     let mut db = change(
@@ -112,7 +112,7 @@ fn a_first_install_on_a_fleet_is_short_and_names_every_hook() {
 }
 
 #[test]
-fn what_an_update_widens_and_what_is_lost_is_never_summed_up() {
+fn wider_access_in_an_update_and_data_loss_are_listed_in_full() {
     let lost = |n| ObjectChange { holds_data: true, ..object(Delete, "Namespace", &format!("n{n}"), Vec::new()) };
     let mut update = change(Update, "db", "hub", Vec::new());
     update.effects.extend((0..30).map(|n| effect(EffectKind::Access, "Role", &format!("o{n}"), "")));
@@ -161,7 +161,7 @@ fn a_long_line_is_cut_around_what_differs() {
 }
 
 #[test]
-fn text_from_a_cluster_neither_steers_the_terminal_nor_forges_a_line() {
+fn text_from_a_cluster_cannot_control_the_terminal_or_fake_a_line() {
     let odd = "\u{1b}[2J\nPlan: forged";
     let edit = FieldChange { changed_by: Some(odd.into()), ..field(odd, &[&format!("+{odd}")]) };
     let edited = ObjectChange { drifted: true, note: Some(odd.into()), ..object(Update, odd, odd, vec![edit]) };

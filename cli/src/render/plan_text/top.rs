@@ -15,14 +15,14 @@ use crate::review::highlights::{self, Highlight};
 
 /// The most effects of one kind that are listed for a new resource. All of its roles and images are new, and would bury
 /// the rest of the plan.
-const MOST_OF_A_FIRST_INSTALL: usize = 3;
-const MOST_CLUSTERS: usize = 6;
+const MAX_EFFECTS_OF_NEW_RESOURCE: usize = 3;
+const MAX_CLUSTERS: usize = 6;
 
 /// Lists every object that loses data. This list is never shortened.
 pub fn data_loss(changes: &[Change]) -> Vec<String> {
     let mut lines = Vec::new();
     for loss in highlights::losses(changes) {
-        lines.push(format!("  {} {}", style('!').red().bold(), whose(&loss, true)));
+        lines.push(format!("  {} {}", style('!').red().bold(), subject(&loss, true)));
         let line = |(action, object): &(_, &Object)| format!("{} {}", sign(*action), escape::line(&object.to_string()));
         lines.extend(loss.items.iter().map(|item| format!("{INDENT}{}", line(item))));
     }
@@ -33,14 +33,14 @@ pub fn effects(changes: &[Change], verbose: bool) -> Vec<String> {
     let of_kind = |(kind, heading): (EffectKind, &str)| {
         let mut lines = Vec::new();
         for highlight in highlights::effects(changes, kind) {
-            lines.push(format!("  {}", whose(&highlight, verbose)));
+            lines.push(format!("  {}", subject(&highlight, verbose)));
             let all = highlight.items.len();
             let is_cut = !verbose && highlight.is_first_install();
             // Hook Jobs and Pods are always listed. The other hooks are only their service accounts, roles and scripts.
             let runs = |object: &Object| kind == EffectKind::Hook && matches!(&*object.kind, "Job" | "Pod");
             let running = highlight.items.iter().rposition(|(object, _)| runs(object)).map_or(0, |last| last + 1);
-            let most = running.max(MOST_OF_A_FIRST_INSTALL);
-            let shown = if is_cut && all > most + 1 { most } else { all };
+            let limit = running.max(MAX_EFFECTS_OF_NEW_RESOURCE);
+            let shown = if is_cut && all > limit + 1 { limit } else { all };
             for (object, detail) in &highlight.items[..shown] {
                 let text = if detail.is_empty() { object.to_string() } else { format!("{object}: {detail}") };
                 // An update's line is never truncated, because the permission or image that changes may be at its very
@@ -60,12 +60,12 @@ fn section(heading: String, lines: Vec<String>) -> Vec<String> {
     if lines.is_empty() { lines } else { [vec![heading, String::new()], lines, vec![String::new()]].concat() }
 }
 
-fn whose<T>(highlight: &Highlight<'_, T>, in_full: bool) -> String {
+fn subject<T>(highlight: &Highlight<'_, T>, in_full: bool) -> String {
     let (address, clusters) = (highlight.address(), highlight.clusters());
     escape::line(&match clusters.len() {
         0 => address,
-        all if all > MOST_CLUSTERS && !in_full => {
-            format!("{address} on {all} clusters: {}, …", clusters[..MOST_CLUSTERS].join(", "))
+        all if all > MAX_CLUSTERS && !in_full => {
+            format!("{address} on {all} clusters: {}, …", clusters[..MAX_CLUSTERS].join(", "))
         }
         _ => format!("{address} on {}", clusters.join(", ")),
     })

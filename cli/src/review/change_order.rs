@@ -10,19 +10,19 @@ use super::groups::Group;
 pub fn edges(groups: &[Group], order: &[(usize, usize)]) -> BTreeSet<(usize, usize)> {
     let members = groups.iter().enumerate().flat_map(|(at, group)| group.members.iter().map(move |it| (it.0, at)));
     let group_of: HashMap<usize, usize> = members.collect();
-    let wanted = order.iter().filter_map(|(first, then)| Some((*group_of.get(first)?, *group_of.get(then)?)));
+    let wanted = order.iter().filter_map(|(earlier, later)| Some((*group_of.get(earlier)?, *group_of.get(later)?)));
     let mut edges = BTreeSet::new();
     // Skip an edge that would close a cycle. The batches of a rollout form one group, which would otherwise wait for
     // itself.
-    for (first, then) in BTreeSet::from_iter(wanted) {
-        if !leads(&edges, then, first) {
-            edges.insert((first, then));
+    for (earlier, later) in BTreeSet::from_iter(wanted) {
+        if !is_reachable(&edges, later, earlier) {
+            edges.insert((earlier, later));
         }
     }
-    for (first, then) in edges.clone() {
-        edges.remove(&(first, then));
-        if !leads(&edges, first, then) {
-            edges.insert((first, then));
+    for (earlier, later) in edges.clone() {
+        edges.remove(&(earlier, later));
+        if !is_reachable(&edges, earlier, later) {
+            edges.insert((earlier, later));
         }
     }
     edges
@@ -32,19 +32,19 @@ pub fn edges(groups: &[Group], order: &[(usize, usize)]) -> BTreeSet<(usize, usi
 /// nothing is placed just before its nearest dependent.
 pub fn depths(groups: usize, edges: &BTreeSet<(usize, usize)>) -> Vec<usize> {
     let mut depths = vec![0; groups];
-    while let Some((first, then)) = edges.iter().find(|(first, then)| depths[*then] <= depths[*first]) {
-        depths[*then] = depths[*first] + 1;
+    while let Some((earlier, later)) = edges.iter().find(|(earlier, later)| depths[*later] <= depths[*earlier]) {
+        depths[*later] = depths[*earlier] + 1;
     }
     for start in Vec::from_iter((0..groups).filter(|group| depths[*group] == 0)) {
-        depths[start] = edges.range((start, 0)..(start + 1, 0)).map(|(_, then)| depths[*then] - 1).min().unwrap_or(0);
+        depths[start] = edges.range((start, 0)..(start + 1, 0)).map(|(_, later)| depths[*later] - 1).min().unwrap_or(0);
     }
     depths
 }
 
-fn leads(edges: &BTreeSet<(usize, usize)>, from: usize, to: usize) -> bool {
-    let (mut seen, mut open) = (BTreeSet::from([from]), vec![from]);
-    while let Some(node) = open.pop() {
-        open.extend(edges.range((node, 0)..(node + 1, 0)).map(|(_, next)| *next).filter(|next| seen.insert(*next)));
+fn is_reachable(edges: &BTreeSet<(usize, usize)>, from: usize, to: usize) -> bool {
+    let (mut seen, mut pending) = (BTreeSet::from([from]), vec![from]);
+    while let Some(node) = pending.pop() {
+        pending.extend(edges.range((node, 0)..(node + 1, 0)).map(|(_, next)| *next).filter(|next| seen.insert(*next)));
     }
     seen.contains(&to)
 }

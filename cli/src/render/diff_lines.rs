@@ -6,11 +6,11 @@ use egs_engine::{Action, Change};
 
 use super::escape;
 use super::excerpt::{clip, drift, excerpts, is_body, parts, texts};
-use super::words::{count, tally};
+use super::words::{count, count_each};
 
 /// How much of a change is shown.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Depth {
+pub enum Detail {
     /// Only the number of objects of each kind.
     Kinds,
     /// The objects' names, without their fields.
@@ -21,22 +21,22 @@ pub enum Depth {
     Everything,
 }
 
-pub fn lines(change: &Change, depth: Depth) -> Vec<String> {
+pub fn lines(change: &Change, detail: Detail) -> Vec<String> {
     let text =
-        |text: &str| if matches!(depth, Depth::Kinds | Depth::Names) { clip(text, 0) } else { escape::line(text) };
+        |text: &str| if matches!(detail, Detail::Kinds | Detail::Names) { clip(text, 0) } else { escape::line(text) };
     let mut lines = Vec::from_iter(change.notes.iter().map(|note| format!("# {}", text(note))));
-    if depth == Depth::Kinds {
-        let kinds = tally(change.objects.iter().map(|object| (object.action, &object.object.kind)));
+    if detail == Detail::Kinds {
+        let kinds = count_each(change.objects.iter().map(|object| (object.action, &object.object.kind)));
         lines.extend(kinds.iter().map(|((action, kind), number)| format!("{} {number} {}", mark(*action), text(kind))));
         return lines;
     }
     for object in &change.objects {
         lines.push(format!("{} {}{}", mark(object.action), text(&object.object.to_string()), remarks(object)));
         lines.extend(drift(object).iter().chain(&object.note).map(|note| format!("#   {}", text(note))));
-        lines.extend(fields(object, change.action, depth));
+        lines.extend(fields(object, change.action, detail));
     }
     // An update's effects are listed above the diffs, but that list may omit some hooks, so hooks are repeated here.
-    let is_listed = |kind| depth != Depth::Names && (change.action == Action::Create || kind == EffectKind::Hook);
+    let is_listed = |kind| detail != Detail::Names && (change.action == Action::Create || kind == EffectKind::Hook);
     let effects = change.effects.iter().filter(|effect| is_listed(effect.kind));
     lines.extend(
         effects.map(|it| format!("# {}: {}", it.kind.as_str(), clip(&format!("{} {}", it.object, it.detail), 0))),
@@ -63,18 +63,18 @@ fn remarks(object: &ObjectChange) -> String {
     if held.is_empty() { String::new() } else { format!(" ({})", held.join(", ")) }
 }
 
-fn fields(object: &ObjectChange, of_resource: Action, depth: Depth) -> Vec<String> {
-    let (verbose, mut lines) = (depth == Depth::Everything, Vec::new());
-    let mut room = match depth {
-        Depth::Kinds | Depth::Names => 0,
-        Depth::Lines(most) => most,
-        Depth::Everything => usize::MAX,
+fn fields(object: &ObjectChange, resource_action: Action, detail: Detail) -> Vec<String> {
+    let (verbose, mut lines) = (detail == Detail::Everything, Vec::new());
+    let mut room = match detail {
+        Detail::Kinds | Detail::Names => 0,
+        Detail::Lines(limit) => limit,
+        Detail::Everything => usize::MAX,
     };
     let mut left_out = 0;
-    for mut excerpt in excerpts(object, of_resource, verbose) {
+    for mut excerpt in excerpts(object, resource_action, verbose) {
         // Each field gets at most a third of the lines, so that a long field hides few of the fields after it.
-        let most = if let Depth::Lines(most) = depth { room.min(most / 3) } else { room };
-        excerpt.lines = &excerpt.lines[..excerpt.lines.len().min(most)];
+        let limit = if let Detail::Lines(limit) = detail { room.min(limit / 3) } else { room };
+        excerpt.lines = &excerpt.lines[..excerpt.lines.len().min(limit)];
         room = room.saturating_sub(excerpt.lines.len() + 1);
         if excerpt.lines.is_empty() {
             left_out += excerpt.left_out();
@@ -95,6 +95,6 @@ fn fields(object: &ObjectChange, of_resource: Action, depth: Depth) -> Vec<Strin
 
 /// Counts a resource's objects by action, as in `2 to create, 1 to delete`.
 pub fn object_counts(change: &Change) -> String {
-    let actions = tally(change.objects.iter().map(|object| object.action));
+    let actions = count_each(change.objects.iter().map(|object| object.action));
     Vec::from_iter(actions.iter().map(|(action, number)| format!("{number} to {}", action.as_str()))).join(", ")
 }
