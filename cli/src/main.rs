@@ -14,6 +14,7 @@ mod review;
 mod sandbox;
 mod saved_plan;
 mod stack;
+mod timeline;
 mod ui;
 
 use std::process::ExitCode;

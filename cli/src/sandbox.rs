@@ -9,6 +9,7 @@ use egs_engine::{Config, Diagnostic};
 use egs_providers::tools::{Tool, Tools};
 use egs_sandbox::{Programs, Settings};
 
+use crate::args::parse_pod_delay;
 use crate::layout::{Layout, io_error};
 use crate::render::words::duration;
 use crate::ui::Ui;
@@ -119,28 +120,4 @@ pub fn failed(error: impl fmt::Display) -> Diagnostic {
 fn pod_delay_from_environment() -> Option<Result<Duration, Diagnostic>> {
     let text = env::var_os(POD_DELAY_VARIABLE).filter(|text| !text.is_empty())?;
     Some(parse_pod_delay(&text.to_string_lossy()).map_err(|error| Diagnostic::error(error).within(POD_DELAY_VARIABLE)))
-}
-
-/// Parses how long a sandbox pod takes to become ready. A number without a unit means seconds.
-pub fn parse_pod_delay(text: &str) -> Result<Duration, &'static str> {
-    const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
-    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("", 1.0)];
-    let seconds = units.iter().find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale));
-    let delay = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    delay.filter(|delay| *delay <= LONGEST).ok_or("expected a duration of up to a day, such as 500ms, 2s or 1m")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_pod_delay_is_a_number_with_an_optional_unit() {
-        for (text, millis) in [("0", 0), ("250ms", 250), ("1.5s", 1500), ("2", 2000), ("1m", 60_000)] {
-            assert_eq!(parse_pod_delay(text), Ok(Duration::from_millis(millis)), "{text}");
-        }
-        for text in ["", "s", "-1s", "soon", "inf", "NaN", "1e18", "2h"] {
-            assert!(parse_pod_delay(text).is_err(), "{text}");
-        }
-    }
 }

@@ -19,6 +19,7 @@ use crate::exit::Outcome;
 use crate::layout::Layout;
 use crate::locks::Locks;
 use crate::progress::Downloads;
+use crate::review::{self, Review, SavedDiagnostic};
 use crate::sandbox::Sandbox;
 use crate::ui::Ui;
 
@@ -29,11 +30,6 @@ pub enum Scope {
     Resources,
     /// The command works from the state, so the charts and other files that resources name need not exist.
     StateOnly,
-}
-
-/// Returns the stack's name as headings and prompts show it.
-pub fn title(name: &str, in_sandbox: bool) -> String {
-    format!("{name}{}", if in_sandbox { " in the sandbox" } else { "" })
 }
 
 /// Creates the Kubernetes provider, and the locator that finds or downloads programs such as Helm.
@@ -143,7 +139,7 @@ impl<'a> Stack<'a> {
     }
 
     pub fn title(&self) -> String {
-        title(self.config.name(), self.is_in_sandbox())
+        review::title(self.config.name(), self.is_in_sandbox())
     }
 
     pub fn is_in_sandbox(&self) -> bool {
@@ -227,6 +223,21 @@ impl<'a> Stack<'a> {
         let plan = egs_engine::plan(&self.config, state, &self.provider, options).await?;
         self.check_state_namespace_is_kept(&plan)?;
         Ok(plan)
+    }
+
+    /// Returns what is shown of a plan that was made with `options`.
+    pub fn review(&self, plan: &Plan, options: &PlanOptions) -> Review {
+        Review {
+            stack: self.config.name().to_owned(),
+            sandbox: self.is_in_sandbox(),
+            destroy: options.destroy,
+            targets: options.targets.clone(),
+            changes: plan.changes().to_vec(),
+            warnings: self.warnings.iter().chain(plan.warnings()).map(SavedDiagnostic::of).collect(),
+            unreachable: plan.unreachable().iter().map(SavedDiagnostic::of).collect(),
+            uncompared: plan.uncompared(),
+            ..Review::default()
+        }
     }
 
     /// Refuses a plan that would delete the namespace in which the state is stored.

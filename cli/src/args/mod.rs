@@ -16,8 +16,9 @@ use egs_engine::provider::RemovalOptions;
 pub use self::examples::command;
 pub use self::state::{EditArgs, MigrateArgs, StateCommand};
 pub use self::toolbox::*;
-use crate::render::markdown::MIN_SIZE;
-use crate::sandbox::parse_pod_delay;
+
+/// The smallest `--max-size`, which leaves room for a plan's summary and for a notice of what is left out.
+pub const MIN_MARKDOWN_SIZE: usize = 1000;
 
 /// Plan and apply for GPU platforms on Kubernetes
 #[derive(Parser)]
@@ -407,5 +408,32 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn max_size(text: &str) -> Result<usize, String> {
-    text.parse().ok().filter(|size| *size >= MIN_SIZE).ok_or(format!("expected a number of at least {MIN_SIZE}"))
+    text.parse()
+        .ok()
+        .filter(|size| *size >= MIN_MARKDOWN_SIZE)
+        .ok_or(format!("expected a number of at least {MIN_MARKDOWN_SIZE}"))
+}
+
+/// Parses how long a sandbox pod takes to become ready. A number without a unit means seconds.
+pub fn parse_pod_delay(text: &str) -> Result<Duration, &'static str> {
+    const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
+    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("", 1.0)];
+    let seconds = units.iter().find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale));
+    let delay = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    delay.filter(|delay| *delay <= LONGEST).ok_or("expected a duration of up to a day, such as 500ms, 2s or 1m")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pod_delay_is_a_number_with_an_optional_unit() {
+        for (text, millis) in [("0", 0), ("250ms", 250), ("1.5s", 1500), ("2", 2000), ("1m", 60_000)] {
+            assert_eq!(parse_pod_delay(text), Ok(Duration::from_millis(millis)), "{text}");
+        }
+        for text in ["", "s", "-1s", "soon", "inf", "NaN", "1e18", "2h"] {
+            assert!(parse_pod_delay(text).is_err(), "{text}");
+        }
+    }
 }

@@ -8,6 +8,9 @@ use clap::{Args, ValueEnum};
 
 use super::{Format, Overrides, StackArgs, assignment, duration, path};
 
+/// The default name of the archive that `egs troubleshoot` writes.
+pub const TROUBLESHOOT_FILE: &str = "egs-troubleshoot.tar.gz";
+
 #[derive(Args)]
 pub struct InitArgs {
     /// What to install
@@ -109,7 +112,7 @@ pub struct TokenArgs {
 pub struct TroubleshootArgs {
     /// The archive to write, or a folder to put it in
     #[arg(short, long, visible_alias = "output-dir", value_name = "FILE", value_parser = path())]
-    #[arg(default_value = crate::command::TROUBLESHOOT_FILE)]
+    #[arg(default_value = TROUBLESHOOT_FILE)]
     pub out: PathBuf,
     /// Collect these namespaces as well as the stack's
     #[arg(short, long = "namespace", value_name = "NAMES", value_delimiter = ',')]

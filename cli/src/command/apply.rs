@@ -96,7 +96,7 @@ impl Run<'_> {
     }
 
     fn show(&self, plan: &Plan) -> Result<Review, Diagnostic> {
-        let (review, verbose) = (Review::of(plan, self.stack, &self.options), self.args.planning.verbose);
+        let (review, verbose) = (self.stack.review(plan, &self.options), self.args.planning.verbose);
         self.ui.emit(&JsonEvent::Plan { plan: plan_json::of(&review, verbose) });
         self.ui.print_human_readable(&plan_text::render(&review, verbose)).map(|()| review)
     }

@@ -22,7 +22,6 @@ mod token;
 mod troubleshoot;
 mod validate;
 
-pub use self::troubleshoot::TROUBLESHOOT_FILE;
 use crate::args::{Cli, Command, SandboxCommand};
 use crate::exit::Outcome;
 use crate::interrupt::Interrupts;

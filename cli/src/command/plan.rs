@@ -32,7 +32,7 @@ async fn live(stack: &Stack<'_>, layout: &Layout, args: &PlanArgs, ui: &Ui) -> O
     };
     options.detailed |= args.out.is_some();
     let plan = stack.plan(&options).await?;
-    let mut review = Review::of(&plan, stack, &options);
+    let mut review = stack.review(&plan, &options);
     if args.out.is_some() || matches!(args.form.format, PlanFormat::Markdown | PlanFormat::Html) {
         review.order = plan.order();
     }

@@ -2,15 +2,13 @@
 
 use egs_providers::inspect::troubleshoot::Options;
 
-use crate::args::TroubleshootArgs;
+use crate::args::{TROUBLESHOOT_FILE, TroubleshootArgs};
 use crate::exit::{Exit, Outcome};
 use crate::fleet::Fleet;
 use crate::layout::{Layout, io_error};
 use crate::render::escape;
 use crate::stack::Scope;
 use crate::ui::Ui;
-
-pub const TROUBLESHOOT_FILE: &str = "egs-troubleshoot.tar.gz";
 
 pub async fn run(layout: &Layout, args: &TroubleshootArgs, ui: &Ui) -> Outcome {
     let fleet = Fleet::open(layout, &args.fleet, Scope::StateOnly, ui)?;

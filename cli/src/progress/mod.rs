@@ -3,8 +3,6 @@
 mod downloads;
 mod steps;
 mod table;
-mod timeline;
 
 pub use downloads::Downloads;
 pub use steps::ApplyProgress;
-pub use timeline::{StepTiming, Timings};

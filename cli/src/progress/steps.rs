@@ -9,9 +9,9 @@ use egs_engine::{Diagnostic, Event, Observer};
 use indicatif::ProgressBar;
 
 use super::table::{StepState, StepTable};
-use super::timeline::{Timeline, Timings};
 use crate::render::event::JsonEvent;
 use crate::render::words::duration;
+use crate::timeline::{Timeline, Timings};
 use crate::ui::{EchoGuard, FRAME_INTERVAL, Ui};
 
 /// How often the running steps are logged when there is no terminal. CI systems kill jobs that stay silent.

@@ -11,7 +11,7 @@ use super::outputs::{self, OutputJson};
 use super::plan_json::PlanJson;
 use super::summary::Summary;
 use super::words;
-use crate::progress::Timings;
+use crate::timeline::Timings;
 
 /// One event, printed as one line. Later versions of egs may add events and keys.
 #[derive(Serialize, JsonSchema)]

@@ -6,7 +6,7 @@ use console::{Style, measure_text_width, style};
 
 use super::words::{duration, work};
 use super::{escape, pad};
-use crate::progress::{StepTiming, Timings};
+use crate::timeline::{StepTiming, Timings};
 
 /// The width of the time axis, in characters.
 const AXIS_WIDTH: usize = 40;

@@ -7,11 +7,9 @@ pub mod highlights;
 #[cfg(test)]
 pub mod sample;
 
-use egs_engine::{Change, Diagnostic, Plan, PlanOptions, Uncompared};
+use egs_engine::{Change, Diagnostic, Uncompared};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::stack::{self, Stack};
 
 /// A plan as a reviewer sees it: its changes, its warnings, and what it could not check.
 #[derive(Default, Serialize, Deserialize)]
@@ -75,20 +73,6 @@ pub struct SavedDiagnostic {
 }
 
 impl Review {
-    pub fn of(plan: &Plan, stack: &Stack<'_>, options: &PlanOptions) -> Review {
-        Review {
-            stack: stack.config.name().to_owned(),
-            sandbox: stack.is_in_sandbox(),
-            destroy: options.destroy,
-            targets: options.targets.clone(),
-            changes: plan.changes().to_vec(),
-            warnings: stack.warnings.iter().chain(plan.warnings()).map(SavedDiagnostic::of).collect(),
-            unreachable: plan.unreachable().iter().map(SavedDiagnostic::of).collect(),
-            uncompared: plan.uncompared(),
-            ..Review::default()
-        }
-    }
-
     pub fn tier(&self) -> Tier {
         match () {
             () if self.base.is_some() => Tier::Offline,
@@ -98,7 +82,7 @@ impl Review {
     }
 
     pub fn title(&self) -> String {
-        stack::title(&self.stack, self.sandbox)
+        title(&self.stack, self.sandbox)
     }
 
     pub fn is_complete(&self) -> bool {
@@ -128,4 +112,9 @@ impl SavedDiagnostic {
     pub fn with_location(&self) -> String {
         self.place.as_ref().map_or_else(|| self.message.clone(), |place| format!("{place}: {}", self.message))
     }
+}
+
+/// Returns the stack's name as headings and prompts show it.
+pub fn title(name: &str, in_sandbox: bool) -> String {
+    format!("{name}{}", if in_sandbox { " in the sandbox" } else { "" })
 }

@@ -18,8 +18,6 @@ use super::{escape, verdict};
 use crate::review::groups::{Group, groups};
 use crate::review::{Review, SavedDiagnostic, Tier, change_order, highlights};
 
-/// The smallest `--max-size`, which leaves room for the summary and for a notice of what is left out.
-pub const MIN_SIZE: usize = 1000;
 /// How many items a shortened list shows.
 const SHORT_LIST: usize = 3;
 /// The most nodes that the Mermaid graph may have.

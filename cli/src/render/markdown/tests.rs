@@ -5,6 +5,7 @@ use egs_engine::provider::FieldChange;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::*;
+use crate::args::MIN_MARKDOWN_SIZE;
 use crate::review::Base;
 use crate::review::sample::{change, effect, field, object, review};
 
@@ -100,7 +101,7 @@ fn at_any_size_blocks_are_whole_and_every_deletion_is_named_or_counted() {
     (review.stack, review.targets) = ("s".repeat(63), vec!["t".repeat(300); 9]);
     let whole = render(&review, false, usize::MAX);
     assert!(whole.len() > GITHUB_LIMIT && !whole.contains("Shortened"));
-    for size in (MIN_SIZE..whole.len()).step_by(997).chain([whole.len()]) {
+    for size in (MIN_MARKDOWN_SIZE..whole.len()).step_by(997).chain([whole.len()]) {
         let text = render(&review, false, size);
         assert!(text.len() < size, "{} of {size}", text.len());
         let (prose, _) = read(&text);
