@@ -9,6 +9,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Action, Diagnostic};
 
+/// A move from one version of a package, such as a chart, to another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct VersionChange {
+    pub from: String,
+    pub to: String,
+}
+
+impl VersionChange {
+    /// Returns `None` if the versions are the same.
+    pub fn between(from: &str, to: &str) -> Option<VersionChange> {
+        (from != to).then(|| VersionChange { from: from.to_owned(), to: to.to_owned() })
+    }
+}
+
 /// The planned change to one object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ObjectChange {
@@ -151,6 +165,18 @@ pub struct FieldChange {
     pub lines: Vec<DiffLine>,
     /// The other field manager that set the live value, if any.
     pub changed_by: Option<String>,
+    /// Set if `lines` are only some items of a list that remains. A saved plan is not compared by it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub list: Option<ListChange>,
+}
+
+/// What happens to the items of a list of plain values, such as a container's `args`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ListChange {
+    pub removed: usize,
+    pub added: usize,
+    pub changed: usize,
+    pub unchanged: usize,
 }
 
 impl FieldChange {

@@ -16,7 +16,10 @@ use egs_state::ProviderData;
 pub(crate) use self::view::Declaration;
 pub use self::view::ResourceView;
 pub use crate::failure::Failure;
-pub use crate::outcome::{Blocker, DiffLine, Effect, EffectKind, FieldChange, ObjectChange, drop_surviving_dependents};
+pub use crate::outcome::{
+    Blocker, DiffLine, Effect, EffectKind, FieldChange, ListChange, ObjectChange, VersionChange,
+    drop_surviving_dependents,
+};
 pub use crate::removal::{RemovalOptions, RemovalReason, RemovalRequest};
 use crate::schema::TypeSpec;
 use crate::{Action, Cluster, Diagnostic, Key, Reason, SecretSource, Value};
@@ -279,6 +282,8 @@ impl PlanResponse {
 pub struct PlannedChange {
     pub action: Action,
     pub reasons: Vec<Reason>,
+    /// The old and new version of the resource's package, such as a chart, if they differ.
+    pub version: Option<VersionChange>,
     /// Lines to show to the user. They must hold no secrets.
     pub notes: Vec<String>,
     pub objects: Vec<ObjectChange>,

@@ -35,7 +35,7 @@ pub fn field(path: &str, lines: &[&str]) -> FieldChange {
         (" ", text) => DiffLine::Same(text.into()),
         _ => DiffLine::Gap,
     };
-    FieldChange { path: path.into(), lines: lines.iter().map(line).collect(), changed_by: None }
+    FieldChange { path: path.into(), lines: lines.iter().map(line).collect(), changed_by: None, list: None }
 }
 
 /// Builds a new object whose YAML has `length` lines.

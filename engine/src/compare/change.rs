@@ -46,6 +46,7 @@ pub(super) async fn change_of(
         from_cluster: None,
         read_only: false,
         deferred: live.is_some(),
+        version: own.version.take(),
         notes: std::mem::take(&mut own.notes).into_iter().chain(redirected).chain(live).collect(),
         objects: std::mem::take(&mut own.objects),
         effects: std::mem::take(&mut own.effects),

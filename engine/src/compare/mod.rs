@@ -16,7 +16,7 @@ use futures::stream::{self, StreamExt};
 use self::change::change_of;
 use self::pairing::{Pair, Revision};
 use crate::graph::FactIndex;
-use crate::provider::{Effect, Facts, Failure, ObjectChange, ResourceConfig};
+use crate::provider::{Effect, Facts, Failure, ObjectChange, ResourceConfig, VersionChange};
 use crate::{Action, Change, Config, Diagnostic, Provider, SecretSource, Uncompared, UncomparedReason};
 
 const AT_ONCE: usize = 8;
@@ -41,6 +41,8 @@ pub struct OfflineDiff {
     pub uncompared: Option<UncomparedReason>,
     /// Whether removing the resource leaves all of its objects in place.
     pub forget: bool,
+    /// The old and new version of the resource's package, such as a chart, if they differ.
+    pub version: Option<VersionChange>,
     pub notes: Vec<String>,
     pub objects: Vec<ObjectChange>,
     pub effects: Vec<Effect>,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Planned, PlannedRemoval};
 use crate::graph::Graph;
-use crate::provider::{Effect, ObjectChange};
+use crate::provider::{Effect, ObjectChange, VersionChange};
 use crate::{Action, Address, Reason};
 
 /// The planned change to one resource.
@@ -29,6 +29,9 @@ pub struct Change {
     /// Whether the credentials were not allowed to do a dry run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub read_only: bool,
+    /// The old and new version of the resource's package, such as a chart, if they differ.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<VersionChange>,
     pub notes: Vec<String>,
     pub objects: Vec<ObjectChange>,
     pub effects: Vec<Effect>,
@@ -81,6 +84,7 @@ pub(super) fn list(
             from_cluster: None,
             read_only: planned_change.is_some_and(|planned_change| planned_change.read_only),
             deferred: planned_change.is_some_and(|planned_change| planned_change.deferred),
+            version: planned_change.and_then(|planned_change| planned_change.version.clone()),
             notes: planned_change.map(|planned_change| planned_change.notes.clone()).unwrap_or_default(),
             objects: planned_change.map(|planned_change| planned_change.objects.clone()).unwrap_or_default(),
             effects: planned_change.map(|planned_change| planned_change.effects.clone()).unwrap_or_default(),
@@ -103,6 +107,7 @@ pub(super) fn list(
             from_cluster: None,
             read_only: false,
             deferred: false,
+            version: None,
             notes: notes.to_vec(),
             objects: objects.to_vec(),
             effects: old.effects().to_vec(),

@@ -211,9 +211,14 @@ async fn decide(eval: &EvalContext, node: usize, context: NodeContext) -> Result
 /// Hides secrets in notes, effects and warnings. Diffs are left alone: they are masked by field, and masking each
 /// `postgres` in them would reveal that it is the password.
 fn scrub_messages(response: &mut PlanResponse, secrets: &Value) {
-    let messages = response.change.iter_mut().flat_map(|PlannedChange { notes, objects, effects, .. }| {
+    let messages = response.change.iter_mut().flat_map(|PlannedChange { version, notes, objects, effects, .. }| {
         let details = effects.iter_mut().map(|effect| &mut effect.detail);
-        notes.iter_mut().chain(objects.iter_mut().filter_map(|change| change.note.as_mut())).chain(details)
+        let versions = version.iter_mut().flat_map(|version| [&mut version.from, &mut version.to]);
+        notes
+            .iter_mut()
+            .chain(objects.iter_mut().filter_map(|change| change.note.as_mut()))
+            .chain(details)
+            .chain(versions)
     });
     for text in messages.chain(&mut response.warnings) {
         *text = redact::scrub(Diagnostic::warning(&*text), secrets).to_string();

@@ -216,6 +216,7 @@ fn planned_change(action: Action, reasons: Vec<Reason>, operation: impl Operatio
     PlannedChange {
         action,
         reasons,
+        version: None,
         notes: Vec::new(),
         objects: Vec::new(),
         deferred: false,

@@ -24,6 +24,8 @@ pub(crate) struct RenderOptions {
 pub(crate) struct OfflineRender {
     /// A short description, such as `chart db 1.2.0`.
     pub title: Option<String>,
+    /// The version of the chart, if the resource is one.
+    pub version: Option<String>,
     /// The rendered objects. `None` if they cannot be known without a cluster.
     pub rendered_objects: Option<Vec<RenderedObject>>,
     /// Why the render failed, if the cause may be a mistake in the config.

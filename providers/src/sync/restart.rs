@@ -180,6 +180,7 @@ fn add_restart_to_plan(workload: &Object, secrets: BTreeSet<String>, sync_plan: 
         path: format!("spec.template.metadata.annotations[\"{ANNOTATION}\"]"),
         lines: vec![DiffLine::Added("(the time of the apply)".into())],
         changed_by: None,
+        list: None,
     };
     match sync_plan.changes.iter_mut().find(|change| change.object == *workload) {
         Some(change) if matches!(change.action, Action::Create | Action::Replace) => return false,

@@ -101,6 +101,7 @@ impl ClusterHandle for NoopProvider {
         let change = (!is_done).then(|| PlannedChange {
             action: Action::Create,
             reasons: Vec::new(),
+            version: None,
             notes: Vec::new(),
             objects: Vec::new(),
             effects: Vec::new(),

@@ -42,7 +42,7 @@ fn change(action: Action, name: &str) -> ObjectChange {
 fn diff(live: Option<&Live>, value: &Value) -> Vec<FieldChange> {
     let old = live.map(|live| DiffLine::Removed(format!("{:?}", live.value)));
     let lines = old.into_iter().chain([DiffLine::Added(format!("{value:?}"))]).collect();
-    vec![FieldChange { path: "value".into(), lines, changed_by: None }]
+    vec![FieldChange { path: "value".into(), lines, changed_by: None, list: None }]
 }
 
 impl FakeHandle {
@@ -134,6 +134,7 @@ impl ClusterHandle for FakeHandle {
             read_only: false,
             action,
             reasons: vec![reason],
+            version: None,
             notes: Vec::new(),
             objects: written.chain(left.map(|old| change(Action::Delete, &old.name))).collect(),
             deferred: !config.inputs.is_known(),

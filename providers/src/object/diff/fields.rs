@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use egs_engine::provider::{DiffLine, FieldChange};
+use egs_engine::provider::{DiffLine, FieldChange, ListChange};
 use serde_json::Value as Json;
 use similar::Algorithm;
 
@@ -57,7 +57,7 @@ pub(crate) fn changes(live: &Json, after: &Json, masks: &Masks, ours: &str) -> V
 /// Returns the diff for a new object, which is its whole body.
 pub(crate) fn body(object: &Json, masks: &Masks) -> Vec<FieldChange> {
     let shown = MaskCursor::new(masks, object).apply(&content(object), Side::New);
-    vec![FieldChange { path: String::new(), lines: lines::between(None, Some(&shown)), changed_by: None }]
+    vec![FieldChange { path: String::new(), lines: lines::between(None, Some(&shown)), changed_by: None, list: None }]
 }
 
 /// A field that the diff has reached, with the masks and the field managers that apply to it.
@@ -120,15 +120,15 @@ impl Walk<'_> {
             _ => {
                 let shown = |value: Option<&Json>, side| value.map(|value| at.mask.apply(value, side));
                 let (old, new) = (shown(old, Side::Old), shown(new, Side::New));
-                self.record(at, lines::between(old.as_ref(), new.as_ref()));
+                self.record(at, lines::between(old.as_ref(), new.as_ref()), None);
             }
         }
     }
 
-    fn record(&mut self, at: &Location, lines: Vec<DiffLine>) {
+    fn record(&mut self, at: &Location, lines: Vec<DiffLine>, list: Option<ListChange>) {
         let other = at.owners.managers().find(|manager| manager.name != self.ours && !at.owners.includes(self.ours));
         let changed_by = other.map(|manager| manager.name.to_owned());
-        self.found.push(FieldChange { path: at.path.to_string(), lines, changed_by });
+        self.found.push(FieldChange { path: at.path.to_string(), lines, changed_by, list });
     }
 
     fn list(&mut self, at: &Location, old: &[Json], new: &[Json]) {
@@ -169,6 +169,7 @@ impl Walk<'_> {
                 path: at.path.to_string(),
                 lines: vec![DiffLine::Removed(line(&order)), added],
                 changed_by: None,
+                list: None,
             });
         }
     }
@@ -183,7 +184,7 @@ impl Walk<'_> {
             items.iter().cloned().map(sorted).collect()
         };
         let is_flat = !old.iter().chain(new).any(|item| item.is_object() || item.is_array());
-        let mut flat = Vec::new();
+        let (mut flat, mut counts) = (Vec::new(), ListChange::default());
         for op in edits::between(Algorithm::Myers, &spelt(old), &spelt(new)) {
             let (tag, olds, news) = op.as_tag_tuple();
             for offset in (0..olds.len().max(news.len())).filter(|_| tag != similar::DiffTag::Equal) {
@@ -193,6 +194,11 @@ impl Walk<'_> {
                 };
                 let below = at.item(&ListType::Position, index, item);
                 if is_flat {
+                    match (was, is) {
+                        (Some(_), Some(_)) => counts.changed += 1,
+                        (Some(_), None) => counts.removed += 1,
+                        (None, _) => counts.added += 1,
+                    }
                     let shown = |items: &[Json], at: Option<usize>, side| {
                         at.map(|at| below.mask.clone().in_list(items, at).apply(&items[at], side))
                     };
@@ -206,7 +212,8 @@ impl Walk<'_> {
             }
         }
         if !flat.is_empty() {
-            self.record(at, flat);
+            counts.unchanged = old.len() - counts.removed - counts.changed;
+            self.record(at, flat, Some(counts));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Tests of field paths, merges, diffs, secret masking and the side effects that a plan reports.
 
-use egs_engine::provider::DiffLine;
+use egs_engine::provider::{DiffLine, ListChange};
 use egs_engine::{Action, Value};
 use serde_json::{Value as Json, json};
 
@@ -150,4 +150,13 @@ fn only_a_new_template_restarts_pods_and_only_if_there_are_some() {
     assert_eq!(effects_of(workload(1, "x"), workload(1, "z")), ["for metadata.labels.a"]);
     assert!(effects_of(workload(1, "x"), workload(2, "x")).is_empty());
     assert!(effects_of(workload(0, "x"), workload(0, "z")).is_empty());
+}
+
+#[test]
+fn a_list_that_remains_counts_its_items_and_one_that_goes_does_not() {
+    let counts = |after: Json| changes(&json!({"args": ["a", "b", "c"]}), &after, &Masks::default(), "helm")[0].list;
+    let list = |removed, added, changed, unchanged| Some(ListChange { removed, added, changed, unchanged });
+    assert_eq!(counts(json!({"args": ["a", "c"]})), list(1, 0, 0, 2));
+    assert_eq!(counts(json!({"args": ["x", "b", "c", "d"]})), list(0, 1, 1, 2));
+    assert_eq!(counts(json!({})), None);
 }

@@ -65,12 +65,14 @@ pub(super) async fn render_offline(
         let title = non_empty_text(inputs, "version").zip(text(inputs, "chart"));
         return Ok(OfflineRender {
             title: title.map(|(version, name)| egs_engine::mask_urls(&format!("chart {name} {version}"))),
+            version: non_empty_text(inputs, "version").map(str::to_owned),
             ..OfflineRender::default()
         });
     };
     let (package, helm) = (&spec.package(run).await?, run.helm().await?);
     let offline = OfflineRender {
         title: Some(format!("chart {} {}", package.name, package.version)),
+        version: Some(package.version.clone()),
         ..OfflineRender::default()
     };
     let RenderOptions { is_update: is_upgrade, is_shown } = render_options;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use egs_engine::provider::{Facts, Failure, PlanResponse, PlannedChange};
+use egs_engine::provider::{Facts, Failure, PlanResponse, PlannedChange, VersionChange};
 use egs_engine::{Action, Diagnostic, Reason, Value};
 use egs_state::Object;
 
@@ -72,6 +72,7 @@ pub(super) async fn plan(ctx: ReleaseContext, upgrade: Upgrade) -> Result<PlanRe
     let early_record = early::record(&ctx, &preview, &package)?;
     let hooks_done = recovery::hooks_done(&history, &preview.rendered.hooks);
     sync_plan.notes.splice(0..0, summary::notes(spec, &package, history.record.as_ref()));
+    let version = history.record.as_ref().and_then(|old| VersionChange::between(&old.chart_version, &package.version));
     sync_plan.notes.extend(preview.notes.iter().cloned().chain(crd_note));
     sync_plan.notes.extend(early_record.is_some().then(|| early::NOTE.into()));
     sync_plan.merge(found);
@@ -146,7 +147,8 @@ pub(super) async fn plan(ctx: ReleaseContext, upgrade: Upgrade) -> Result<PlanRe
         tracked: tracked.into(),
         secrets,
     };
-    let change = Some(PlannedChange { deferred, cost, effective_inputs, ..planned_change(action, reasons, deploy) });
+    let change =
+        Some(PlannedChange { version, deferred, cost, effective_inputs, ..planned_change(action, reasons, deploy) });
     Ok(sync_plan.report(PlanResponse { change, facts, warnings, ..PlanResponse::new(outputs, provider_data) }))
 }
 

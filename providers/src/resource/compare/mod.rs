@@ -6,7 +6,7 @@ mod objects;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use egs_engine::provider::{Failure, ResourceConfig};
+use egs_engine::provider::{Failure, ResourceConfig, VersionChange};
 use egs_engine::schema::DOCUMENTS;
 use egs_engine::{OfflineDiff, Revisions, SecretSource, UncomparedReason, Value};
 
@@ -80,6 +80,8 @@ impl Revisions for Checkouts<'_> {
             })),
             None => None,
         };
+        let [from, to] = [&before, &after].map(|side| side.as_ref()?.version.as_deref());
+        offline_diff.version = from.zip(to).and_then(|(from, to)| VersionChange::between(from, to));
         let titles = [&before, &after].map(|side| Some(self.with_work_tree_paths(side.as_ref()?.title.as_ref()?)));
         offline_diff.notes.extend(match titles {
             [Some(old), Some(new)] if old != new => Some(format!("{new}, and was {old}")),
