@@ -7,11 +7,14 @@ use console::{Style, measure_text_width, truncate_str};
 use egs_engine::{Task, Work};
 
 use crate::render::words::{action_style, duration};
-use crate::render::{MAX_COLUMN_WIDTH, escape, pad};
+use crate::render::{escape, pad};
 use crate::ui::FRAME_INTERVAL;
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 const MAX_WAITING_SHOWN: usize = 8;
+/// The most that a column is padded to. Live rows are cut at the terminal's edge, so one long address must not push
+/// every other step's status out of sight.
+const MAX_COLUMN_WIDTH: usize = 36;
 
 /// The state of one step. A finished step holds how long it took.
 pub enum StepState {

@@ -25,9 +25,6 @@ use serde::Serialize;
 use crate::args::{PlanFormat, PlanFormatArgs};
 use crate::review::Review;
 
-/// The most that a column is padded to. A longer cell shifts only the rest of its own row.
-pub const MAX_COLUMN_WIDTH: usize = 36;
-
 pub fn plan(review: &Review, form: &PlanFormatArgs, verbose: bool) -> Result<String, Diagnostic> {
     match form.format {
         PlanFormat::Text => Ok(plan_text::render(review, verbose)),
@@ -50,7 +47,7 @@ pub fn yaml(value: &impl Serialize) -> Result<String, Diagnostic> {
 /// Returns the rows as lines with aligned columns. The cells may contain colour codes.
 pub fn columns<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
     let width = |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(|column| width(column).min(MAX_COLUMN_WIDTH));
+    let widths: [usize; N] = std::array::from_fn(width);
     let line = |row: &[String; N]| {
         let cells: Vec<String> = row.iter().zip(widths).map(|(cell, width)| pad(cell, width)).collect();
         cells.join("  ").trim_end().to_owned()

@@ -174,3 +174,11 @@ fn text_from_a_cluster_cannot_control_the_terminal_or_fake_a_line() {
         assert_has(&shown, r"\u{1b}[2J\nPlan: forged");
     }
 }
+
+#[test]
+fn columns_stay_aligned_beside_a_long_address() {
+    let long = "platform/worker[europe-west4-training-pool]/gpu-operator";
+    let shown = text(&review([change(Update, "db", "hub", vec![]), change(Create, long, "west", vec![])]), false);
+    assert_has(&shown, &format!("  ~ update  {:56}  chart  hub   config changed\n", "db"));
+    assert_has(&shown, &format!("  + create  {long}  chart  west  config changed\n"));
+}
