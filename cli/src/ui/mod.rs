@@ -5,6 +5,7 @@ mod annotation;
 mod audience;
 mod diagnostic;
 mod echo;
+mod heartbeat;
 
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
@@ -15,12 +16,22 @@ use tokio::sync::oneshot;
 
 pub use echo::EchoGuard;
 
+use self::heartbeat::Heartbeat;
 use crate::exit::{Exit, Outcome};
 use crate::render::escape;
 use crate::render::event::JsonEvent;
 
 /// The time between two redraws of a spinner or progress bar.
 pub const FRAME_INTERVAL: Duration = Duration::from_millis(100);
+
+/// How often long work is reported when standard error is not a terminal.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Shows that work is in progress, until it is dropped.
+pub struct Spinner {
+    _bar: ProgressBar,
+    _heartbeat: Option<Heartbeat>,
+}
 
 /// A handle for printing and prompting that keeps text from colliding with the progress bars.
 #[derive(Clone)]
@@ -117,10 +128,13 @@ impl Ui {
         self.bars.add(bar.with_style(style.progress_chars("━╸─")).with_finish(ProgressFinish::AndClear))
     }
 
-    pub fn spinner(&self, doing: &'static str) -> ProgressBar {
-        let spinner = self.bar(None, "{spinner:.cyan} {msg} {elapsed:.dim}").with_message(doing);
-        spinner.enable_steady_tick(FRAME_INTERVAL);
-        spinner
+    /// Draws a spinner on a terminal. Elsewhere, as in a CI log, it writes a line at intervals instead.
+    pub fn spinner(&self, activity: &'static str) -> Spinner {
+        let bar = self.bar(None, "{spinner:.cyan} {msg} {elapsed:.dim}").with_message(activity);
+        bar.enable_steady_tick(FRAME_INTERVAL);
+        let ui = self.clone();
+        let heartbeat = || Heartbeat::start(activity, HEARTBEAT_INTERVAL, move |line| ui.note(line));
+        Spinner { _bar: bar, _heartbeat: (!self.can_redraw()).then(heartbeat) }
     }
 
     /// Asks a yes-or-no question. Without a terminal, it fails with a hint to pass `flag` instead.
