@@ -2,9 +2,10 @@
 //! object has one field with an empty path, its *body*, which holds all of its YAML.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use egs_engine::Action;
-use egs_engine::provider::{DiffLine, FieldChange, ObjectChange};
+use egs_engine::provider::{DiffLine, FieldChange, ListChange, ObjectChange};
 
 use super::escape;
 use super::words::count;
@@ -17,16 +18,90 @@ const MAX_LINE_CHARS: usize = 200;
 /// changed lines can be as long as a file.
 const COUNTERPART_REACH: usize = 200;
 
-/// A changed field, with those of its diff lines that are shown.
+/// A changed field, with the parts of its diff that are shown.
 pub struct Excerpt<'a> {
     pub field: &'a FieldChange,
-    pub lines: &'a [DiffLine],
+    /// Ranges of the field's lines, in order and without overlap.
+    shown: Vec<Range<usize>>,
 }
 
-impl Excerpt<'_> {
-    pub fn left_out(&self) -> usize {
-        self.field.lines.len() - self.lines.len()
+/// One row of an excerpt.
+pub enum Row<'a> {
+    /// A diff line, with its index among the field's lines.
+    Line(usize, &'a DiffLine),
+    /// This many lines are left out here.
+    Omitted(usize),
+}
+
+impl<'a> Excerpt<'a> {
+    pub fn shown_lines(&self) -> usize {
+        self.shown.iter().map(Range::len).sum()
     }
+
+    pub fn rows(&self) -> Vec<Row<'a>> {
+        let (lines, mut rows, mut next) = (&self.field.lines, Vec::new(), 0);
+        for range in self.shown.iter().filter(|range| !range.is_empty()) {
+            rows.extend((range.start > next).then(|| Row::Omitted(range.start - next)));
+            rows.extend(range.clone().map(|index| Row::Line(index, &lines[index])));
+            next = range.end;
+        }
+        rows.extend((lines.len() > next).then(|| Row::Omitted(lines.len() - next)));
+        rows
+    }
+
+    /// Shortens the excerpt to about `limit` lines. A diff lists old lines before the new ones that replace them, so a
+    /// plain cut could show only one side. In that case the two sides share the lines.
+    pub fn truncate(&mut self, limit: usize) {
+        if self.shown_lines() <= limit {
+            return;
+        }
+        let (head, tail) = self.field.lines.split_at(limit);
+        let has_sign = |wanted: char| move |line: &&DiffLine| sign_and_text(line).0 == wanted;
+        let old_before_cut = head.iter().rev().take_while(has_sign('-')).count();
+        let old_after_cut = tail.iter().take_while(has_sign('-')).count();
+        let cuts_a_replacement = old_before_cut > 0 && matches!(tail.get(old_after_cut), Some(DiffLine::Added(_)));
+        let (hidden_side, spare) = match () {
+            () if cuts_a_replacement => ('+', old_before_cut),
+            () if !head.iter().any(|line| has_sign('+')(&line)) => ('+', limit),
+            () if !head.iter().any(|line| has_sign('-')(&line)) => ('-', limit),
+            () => ('+', 0),
+        };
+        let start = limit + tail.iter().take_while(|line| !has_sign(hidden_side)(line)).count();
+        let length = self.field.lines[start..].iter().take_while(has_sign(hidden_side)).take(spare.div_ceil(2)).count();
+        self.shown = vec![0..limit - length.min(spare / 2), start..start + length];
+    }
+
+    /// Returns the text of a line, escaped. Unless `verbose` is set, a long line is truncated around the place where
+    /// its old and new versions first differ.
+    pub fn text(&self, index: usize, verbose: bool) -> String {
+        let text = sign_and_text(&self.field.lines[index]).1;
+        if verbose || text.len() <= MAX_LINE_CHARS {
+            return escape::line(text);
+        }
+        let shared = |other: &str| text.chars().zip(other.chars()).take_while(|(ours, theirs)| ours == theirs).count();
+        clip(text, counterparts(&self.field.lines, index).map(shared).max().unwrap_or(0))
+    }
+}
+
+/// Returns `Create` for a field that is added as a whole, `Delete` for one that is removed, and otherwise `Update`.
+pub fn field_action(field: &FieldChange) -> Action {
+    match () {
+        () if field.list.is_some() => Action::Update,
+        () if field.lines.iter().all(|line| matches!(line, DiffLine::Added(_))) => Action::Create,
+        () if field.lines.iter().all(|line| matches!(line, DiffLine::Removed(_))) => Action::Delete,
+        () => Action::Update,
+    }
+}
+
+/// Returns the text that follows a list's path, as in ` 1 item removed, 3 unchanged`. It is empty for other fields.
+pub fn list_summary(field: &FieldChange) -> String {
+    let Some(ListChange { removed, added, changed, unchanged }) = field.list else { return String::new() };
+    let counts = [(removed, "removed"), (added, "added"), (changed, "changed"), (unchanged, "unchanged")];
+    let describe = |(position, (number, verb)): (usize, (usize, &str))| match position {
+        0 => format!(" {} {verb}", count(number, "item")),
+        _ => format!(", {number} {verb}"),
+    };
+    counts.into_iter().filter(|(number, _)| *number > 0).enumerate().map(describe).collect()
 }
 
 /// Returns the fields to show for an object. Changed fields are complete. Unless `verbose` is set, the body of a new
@@ -38,21 +113,20 @@ pub fn excerpts(object: &ObjectChange, resource_action: Action, verbose: bool) -
         () if object.object.kind == "CustomResourceDefinition" => 0,
         () => {
             let sizes = field.lines.iter().scan(0, |bytes, line| {
-                *bytes += parts(line).1.len();
+                *bytes += sign_and_text(line).1.len();
                 Some(*bytes)
             });
             sizes.take(MAX_BODY_LINES).take_while(|bytes| *bytes <= MAX_BODY_BYTES).count()
         }
     };
-    shown.map(|field| Excerpt { field, lines: &field.lines[..length(field)] }).collect()
+    shown.map(|field| Excerpt { field, shown: std::iter::once(0..length(field)).collect() }).collect()
 }
 
 pub fn is_body(field: &FieldChange) -> bool {
     field.path.is_empty()
 }
 
-/// Returns a diff line's sign and its text.
-pub fn parts(line: &DiffLine) -> (char, &str) {
+pub fn sign_and_text(line: &DiffLine) -> (char, &str) {
     match line {
         DiffLine::Removed(text) => ('-', text),
         DiffLine::Added(text) => ('+', text),
@@ -84,26 +158,12 @@ pub fn clip(text: &str, focus: usize) -> String {
     format!("{}{kept}{} ({length} characters)", dots(start > 0), dots(start + MAX_LINE_CHARS < length))
 }
 
-/// Returns the excerpt's lines, escaped. A long line is truncated around the place where its old and new versions first
-/// differ.
-pub fn texts(excerpt: &Excerpt<'_>, verbose: bool) -> Vec<String> {
-    let text = |(position, line)| {
-        let text = parts(line).1;
-        if verbose || text.len() <= MAX_LINE_CHARS {
-            return escape::line(text);
-        }
-        let shared = |other: &str| text.chars().zip(other.chars()).take_while(|(ours, theirs)| ours == theirs).count();
-        clip(text, counterparts(&excerpt.field.lines, position).map(shared).max().unwrap_or(0))
-    };
-    excerpt.lines.iter().enumerate().map(text).collect()
-}
-
 /// Returns the lines with the opposite sign in the same run of changed lines.
 fn counterparts(lines: &[DiffLine], position: usize) -> impl Iterator<Item = &str> {
     let is_changed = |line: &&DiffLine| matches!(line, DiffLine::Removed(_) | DiffLine::Added(_));
     let before = lines[..=position].iter().rev().take(COUNTERPART_REACH).take_while(is_changed);
-    let run = before.chain(lines[position..].iter().take(COUNTERPART_REACH).take_while(is_changed)).map(parts);
-    run.filter(move |(sign, _)| *sign != parts(&lines[position]).0).map(|(_, text)| text)
+    let run = before.chain(lines[position..].iter().take(COUNTERPART_REACH).take_while(is_changed)).map(sign_and_text);
+    run.filter(move |(sign, _)| *sign != sign_and_text(&lines[position]).0).map(|(_, text)| text)
 }
 
 /// Describes how an object was changed outside egs, if it was.

@@ -15,8 +15,11 @@ pub mod plan_json;
 pub mod plan_text;
 pub mod record;
 pub mod summary;
+#[cfg(test)]
+mod tests;
 pub mod timings;
 mod verdict;
+mod version_labels;
 pub mod words;
 
 use egs_engine::Diagnostic;

@@ -1,13 +1,13 @@
 //! The JSON that `plan --format json` prints. Users' scripts depend on these types, so keys may be added but never
 //! changed. The doc comments appear in `egs schema plan`.
 
-use egs_engine::provider::{DiffLine, Effect, EffectKind, ObjectChange};
+use egs_engine::provider::{DiffLine, Effect, EffectKind, ObjectChange, VersionChange};
 use egs_engine::{Action, Address, Change, Reason, Uncompared, UncomparedReason};
 use egs_state::Object;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::excerpt::{Excerpt, drift_managers, excerpts, is_body, omission, parts};
+use super::excerpt::{Excerpt, Row, drift_managers, excerpts, is_body, omission, sign_and_text};
 use super::{escape, verdict};
 use crate::review::{Base, Review, SavedDiagnostic, Tier};
 
@@ -52,6 +52,8 @@ struct ChangeJson<'a> {
     moved_from: Option<&'a str>,
     /// The old cluster, if a replacement moves the resource to another one.
     from_cluster: Option<&'a str>,
+    /// The chart's old and new version, if the change moves it to another one.
+    version: Option<&'a VersionChange>,
     notes: &'a [String],
     objects: Vec<ObjectJson<'a>>,
     effects: Vec<EffectJson<'a>>,
@@ -133,6 +135,7 @@ fn change(change: &Change, verbose: bool) -> ChangeJson<'_> {
         data_loss: change.loses_data(),
         moved_from: change.moved_from.as_ref().map(Address::as_str),
         from_cluster: change.from_cluster.as_deref(),
+        version: change.version.as_ref(),
         notes: &change.notes,
         objects: change.objects.iter().map(|one| object(one, change.action, verbose)).collect(),
         effects: change.effects.iter().map(effect).collect(),
@@ -166,14 +169,15 @@ fn name(object: &Object) -> NameJson<'_> {
 /// path.
 fn diff(excerpt: &Excerpt<'_>) -> String {
     let mut text = if is_body(excerpt.field) { String::new() } else { escape::line(&excerpt.field.path) + "\n" };
-    for line in excerpt.lines {
-        match (line, parts(line)) {
-            (DiffLine::Gap, _) => text += "@@\n",
-            (_, (sign, value)) => text.extend(value.split('\n').map(|value| format!("{sign} {value}\n"))),
+    for row in excerpt.rows() {
+        match row {
+            Row::Line(_, DiffLine::Gap) => text += "@@\n",
+            Row::Line(_, line) => {
+                let (sign, value) = sign_and_text(line);
+                text.extend(value.split('\n').map(|value| format!("{sign} {value}\n")));
+            }
+            Row::Omitted(number) => text += &format!("@@ {}\n", omission(number, "line")),
         }
-    }
-    if excerpt.left_out() > 0 {
-        text += &format!("@@ {}\n", omission(excerpt.left_out(), "line"));
     }
     text
 }

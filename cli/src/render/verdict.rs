@@ -1,5 +1,6 @@
 //! The sentences that summarise a plan, which every output format shares.
 
+use egs_engine::provider::VersionChange;
 use egs_engine::{Change, Reason, UncomparedReason};
 
 use super::words::{count, count_each, list_names};
@@ -78,9 +79,12 @@ pub fn offline(base: &Base, quote: Quote) -> String {
 pub const READ_ONLY: &str = "This is a read-only plan. What is marked unverified had no dry run, so the server's \
                              defaults, refusals and replacements are unknown.";
 
-/// Explains why a resource changes, and whether its diff is only a preview or had no dry run.
+/// Explains why a resource changes: its old and new chart version, its reasons, and whether its diff is only a preview
+/// or had no dry run.
 pub fn reasons(change: &Change, quote: Quote) -> String {
     let explained = change.reasons.iter().map(|reason| explain(*reason, change, quote));
+    let version = change.version.iter().map(|VersionChange { from, to }| quote(&format!("{from} -> {to}")));
+    let explained = version.chain(explained);
     let marks = [(change.deferred, "preview"), (change.read_only, "unverified")];
     Vec::from_iter(explained.chain(marks.iter().filter(|(holds, _)| *holds).map(|(_, mark)| mark.to_string())))
         .join(", ")

@@ -20,7 +20,7 @@ pub struct Group<'a> {
 pub fn groups(changes: &[Change]) -> Vec<Group<'_>> {
     let (mut groups, mut positions) = (Vec::<Group>::new(), HashMap::new());
     for (position, change) in changes.iter().enumerate() {
-        let Change { type_name, action, reasons, moved_from, deferred, notes, objects, effects, .. } = change;
+        let Change { type_name, action, reasons, moved_from, deferred, version, notes, objects, effects, .. } = change;
         // A change with no objects or no cluster is grouped only with other instances of the same address.
         let address = (objects.is_empty() || change.cluster.is_none()).then(|| wildcard_address(change));
         let key = json!([
@@ -31,6 +31,7 @@ pub fn groups(changes: &[Change]) -> Vec<Group<'_>> {
             reasons,
             moved_from,
             deferred,
+            version,
             notes,
             objects,
             effects

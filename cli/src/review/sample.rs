@@ -44,6 +44,16 @@ pub fn created(kind: &str, name: &str, length: usize) -> ObjectChange {
     object(Action::Create, kind, name, vec![FieldChange { lines, ..field("", &[]) }])
 }
 
+/// Builds an object in which only the `helm.sh/chart` label changes.
+pub fn relabelled(name: &str) -> ObjectChange {
+    object(
+        Action::Update,
+        "Service",
+        name,
+        vec![field(r#"metadata.labels["helm.sh/chart"]"#, &["-db-1.4.2", "+db-1.5.0"])],
+    )
+}
+
 fn named(kind: &str, name: &str) -> Object {
     Object { api_version: "v1".into(), kind: kind.into(), namespace: None, name: name.into() }
 }

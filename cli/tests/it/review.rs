@@ -11,6 +11,7 @@ mod gitlab;
 pub mod read_only;
 mod runner;
 mod uncompared;
+mod version_bump;
 
 use std::path::{Path, PathBuf};
 

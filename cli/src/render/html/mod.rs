@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 use super::diff_lines::{self, Detail, object_counts};
 use super::escape::html;
 use super::verdict;
+use super::version_labels::Folded;
 use super::words::{EFFECT_HEADINGS, action_style, count};
 use crate::review::groups::{Group, groups};
 use crate::review::{Review, SavedDiagnostic, Tier, highlights};
@@ -156,14 +157,23 @@ fn details(id: usize, group: &Group, all_clusters: &[&str], verbose: bool) -> St
         };
         format!("<span{class}>{}</span>", html(&line))
     };
-    let lines: String = members.into_iter().chain(diff_lines::lines(change, detail)).map(line).collect();
+    let folded = Folded::new(change, verbose);
+    // The folded objects get a collapsed block of their own, so the page still has every diff.
+    let relabelled = folded.summary().map_or_else(String::new, |summary| {
+        let lines = diff_lines::object_lines(&folded.relabelled, change.action, detail);
+        let lines: String = lines.into_iter().map(line).collect();
+        format!("<details class=\"relabelled\"><summary>{summary}</summary> <pre>{lines}</pre></details>")
+    });
+    let listed = Folded { relabelled: Vec::new(), ..folded };
+    let listed = diff_lines::lines(change, &listed, (0, detail), detail);
+    let lines: String = members.into_iter().chain(listed).map(line).collect();
     let (action, loss) =
         (change.action.as_str(), if change.loses_data() { " <span class=\"loss\">data loss</span>" } else { "" });
     let why = [object_counts(change), verdict::reasons(change, html)];
     format!(
         "<details class=\"change {action}\" id=\"change-{id}\" data-clusters=\"{}\"{}><summary>\
          <span class=\"badge\">{action}</span> <b>{}</b> <span class=\"dim\">{}{}</span>{loss} \
-         <span class=\"why dim\">{}</span></summary> <pre>{lines}</pre></details>\n",
+         <span class=\"why dim\">{}</span></summary> <pre>{lines}</pre>{relabelled}</details>\n",
         positions.join(" "),
         if matches!(change.action, Action::Update | Action::Replace) { " open" } else { "" },
         code(&group.label()),

@@ -18,7 +18,11 @@ function filter() {
       (!action || element.classList.contains(action));
     element.hidden = !fits;
     node?.classList.toggle("faded", !fits);
-    if (fits && words.length) element.open = true;
+    if (fits && words.length) {
+      element.open = true;
+      const folded = element.querySelector(".relabelled");
+      if (words.some((word) => folded?.textContent.toLowerCase().includes(word))) folded.open = true;
+    }
     shown += fits;
   }
   byId("shown").textContent = `${shown} of ${changes.length}`;

@@ -9,10 +9,11 @@ mod text;
 use egs_engine::provider::{EffectKind, ObjectChange};
 use egs_engine::{Action, Change, Uncompared};
 
-use self::budget::{Block, Section};
+use self::budget::{Block, Partial, Section};
 use self::text::{code, fenced, html_code, untruncated_code};
 use super::diff_lines::{self, Detail, object_counts};
 use super::graph::mermaid_text;
+use super::version_labels::Folded;
 use super::words::{EFFECT_HEADINGS, action_style, count, list_names};
 use super::{escape, verdict};
 use crate::review::groups::{Group, groups};
@@ -38,9 +39,10 @@ pub fn render(review: &Review, verbose: bool, max_size: usize) -> String {
     blocks.extend(by_cluster.into_iter().map(row));
     blocks.extend(effects(&review.changes));
     blocks.extend(review.warnings.iter().map(|warning| diagnostic(Section::Warnings, warning)));
-    blocks.extend(removals_last.into_iter().filter_map(|group| details(group, verbose)));
     blocks.extend(graph(&groups, &review.order));
-    budget::fit(&header(review), &blocks, max_size)
+    let diffs = Vec::from_iter(removals_last.into_iter().filter_map(|group| details(group, verbose)));
+    let mut blocks = Vec::from_iter([blocks, diffs].into_iter().flatten());
+    budget::fit(&header(review), &mut blocks, max_size)
 }
 
 /// Returns the heading and the notes under it. They are never left out, so every part has a bounded length.
@@ -69,22 +71,22 @@ fn header(review: &Review) -> String {
     text
 }
 
-fn diagnostic(section: Section, saved: &SavedDiagnostic) -> Block {
+fn diagnostic(section: Section, saved: &SavedDiagnostic) -> Block<'static> {
     let text = escape::line(&saved.with_location().replace('\n', " "));
-    Block { section, variants: vec![format!("- {}\n", untruncated_code(&text))], resources: 0 }
+    Block::new(section, vec![format!("- {}\n", untruncated_code(&text))], 0)
 }
 
-fn uncompared(Uncompared { address, reason }: &Uncompared) -> Block {
+fn uncompared(Uncompared { address, reason }: &Uncompared) -> Block<'static> {
     let name = code(address.as_str());
     let variants = vec![format!("- {name}\n"), format!("- {name}: {}\n", verdict::why_uncompared(*reason))];
-    Block { section: Section::Uncompared, variants, resources: 1 }
+    Block::new(Section::Uncompared, variants, 1)
 }
 
 fn on(clusters: &[&str], limit: usize, quote: fn(&str) -> String) -> String {
     if clusters.is_empty() { String::new() } else { format!(" on {}", list_names(clusters, limit, quote)) }
 }
 
-fn destructive_change(group: &Group) -> Block {
+fn destructive_change(group: &Group) -> Block<'static> {
     let (change, destroyed) = (group.first, group.destroyed());
     let lost = destroyed.iter().filter(|object| object.loses_data()).count();
     let describe = |object: &ObjectChange| {
@@ -110,7 +112,7 @@ fn destructive_change(group: &Group) -> Block {
         format!("- **{}** {label}{on}{from}{what}\n{lines}", change.action.as_str())
     };
     let variants = [(SHORT_LIST, 0), (usize::MAX, 10), (usize::MAX, usize::MAX)].map(variant).into();
-    Block { section: Section::Destructive, variants, resources: group.members.len() }
+    Block::new(Section::Destructive, variants, group.members.len())
 }
 
 fn sublist(items: impl ExactSizeIterator<Item = String>, limit: usize) -> String {
@@ -118,7 +120,7 @@ fn sublist(items: impl ExactSizeIterator<Item = String>, limit: usize) -> String
     items.take(limit).chain(more).map(|item| format!("  - {item}\n")).collect()
 }
 
-fn row(group: &Group) -> Block {
+fn row(group: &Group) -> Block<'static> {
     let (change, addresses) = (group.first, group.addresses());
     let action = change.action.as_str();
     let action = if group.is_destructive() { format!("**{action}**") } else { action.to_owned() };
@@ -129,12 +131,12 @@ fn row(group: &Group) -> Block {
     let names =
         if addresses.len() <= SHORT_LIST { list_names(&addresses, SHORT_LIST, code) } else { code(&group.label()) };
     let variants = vec![variant(SHORT_LIST, code(&group.label())), variant(usize::MAX, names)];
-    Block { section: Section::Table, variants, resources: addresses.len() }
+    Block::new(Section::Table, variants, addresses.len())
 }
 
 /// Lists the effects of updates, such as restarts. A new resource's effects would bury these, so they are listed with
 /// its objects.
-fn effects(changes: &[Change]) -> Vec<Block> {
+fn effects(changes: &[Change]) -> Vec<Block<'static>> {
     let changes = Vec::from_iter(changes.iter().filter(|change| change.action != Action::Create).cloned());
     let mut blocks = Vec::new();
     for (kind, heading) in EFFECT_HEADINGS {
@@ -155,14 +157,14 @@ fn effects(changes: &[Change]) -> Vec<Block> {
                 format!("- **{heading}** in {subject}\n{}", sublist(highlight.items.iter().map(line), limit))
             };
             let variants = [(SHORT_LIST, SHORT_LIST), (usize::MAX, whole)].map(variant).into();
-            blocks.push(Block { section: Section::Effects, variants, resources: highlight.changes.len() });
+            blocks.push(Block::new(Section::Effects, variants, highlight.changes.len()));
         }
     }
     blocks
 }
 
 /// Returns a group's diff as a collapsed block, or `None` if it would add nothing to the table.
-fn details(group: &Group, verbose: bool) -> Option<Block> {
+fn details<'a>(group: &Group<'a>, verbose: bool) -> Option<Block<'a>> {
     let (change, addresses) = (group.first, group.addresses());
     let members =
         (addresses.len() > SHORT_LIST).then(|| format!("# the same in {}", escape::line(&addresses.join(", "))));
@@ -171,27 +173,29 @@ fn details(group: &Group, verbose: bool) -> Option<Block> {
     if adds_nothing && members.is_none() && !verbose {
         return None;
     }
-    let summary = format!(
-        "{} {}{}",
-        change.action.as_str(),
-        html_code(&group.label()),
-        on(&group.clusters(), SHORT_LIST, html_code)
-    );
-    let variant = |detail| {
-        let lines = Vec::from_iter(members.clone().into_iter().chain(diff_lines::lines(change, detail)));
-        format!("\n<details><summary>{summary}</summary>\n\n{}\n</details>\n", fenced("diff", &lines))
-    };
+    let (action, label) = (change.action.as_str(), html_code(&group.label()));
+    let summary = format!("{action} {label}{}", on(&group.clusters(), SHORT_LIST, html_code));
     let levels = [
         Detail::Kinds,
         Detail::Names,
         Detail::Lines(15),
         if verbose { Detail::Everything } else { Detail::Lines(120) },
     ];
+    let write = move |variant: usize, leading: usize| {
+        let (detail, next) = (levels[variant], *levels.get(variant + 1).unwrap_or(&levels[variant]));
+        // Even the shortest variant names a few objects.
+        let leading = if detail == Detail::Kinds { leading.max(SHORT_LIST) } else { leading };
+        let objects = Folded::new(change, detail == Detail::Everything);
+        let lines = members.clone().into_iter().chain(diff_lines::lines(change, &objects, (leading, next), detail));
+        format!("\n<details><summary>{summary}</summary>\n\n{}\n</details>\n", fenced("diff", &Vec::from_iter(lines)))
+    };
     let section = if change.action == Action::Create { Section::Contents } else { Section::Diffs };
-    Some(Block { section, variants: levels.map(variant).into(), resources: addresses.len() })
+    let variants = (0..levels.len()).map(|variant| write(variant, 0)).collect();
+    let partial = Some(Partial { objects: change.objects.len(), write: Box::new(write) });
+    Some(Block { section, variants, resources: addresses.len(), partial })
 }
 
-fn graph(groups: &[Group], order: &[(usize, usize)]) -> Option<Block> {
+fn graph(groups: &[Group], order: &[(usize, usize)]) -> Option<Block<'static>> {
     let text = match groups.len() {
         0 => return None,
         1..=MAX_GRAPH_NODES => {
@@ -210,5 +214,5 @@ fn graph(groups: &[Group], order: &[(usize, usize)]) -> Option<Block> {
         }
         many => format!("{many} different changes are too many to draw here.\n"),
     };
-    Some(Block { section: Section::Graph, variants: vec![text], resources: 0 })
+    Some(Block::new(Section::Graph, vec![text], 0))
 }

@@ -120,3 +120,32 @@ fn the_graph_has_no_edge_that_others_imply() {
     let text = render(&Review { order, ..review(changes) }, false, GITHUB_LIMIT);
     assert_eq!(Vec::from_iter(text.lines().filter(|line| line.contains("-->"))), ["  n0 --> n1", "  n1 --> n2"]);
 }
+
+fn many_objects(address: &str, number: usize) -> Change {
+    let edited =
+        |n| object(Action::Update, "ConfigMap", &format!("{address}-{n}"), vec![field("data.a", &["-1", "+2"])]);
+    change(Action::Update, address, "hub", (0..number).map(edited).collect())
+}
+
+#[test]
+fn diffs_that_do_not_fit_share_the_room_and_name_their_objects() {
+    let text = render(&review([many_objects("first", 5000), many_objects("second", 5000)]), false, GITHUB_LIMIT);
+    assert!((GITHUB_LIMIT - 600..GITHUB_LIMIT).contains(&text.len()), "{}", text.len());
+    for address in ["first", "second"] {
+        let named = text.matches(&format!("! ConfigMap {address}-")).count();
+        let (last, rest) = (named - 1, 5000 - named);
+        assert!(named > 1000, "{named}");
+        assert!(
+            text.contains(&format!("{address}-{last}\n# and {rest} more objects:\n! {rest} ConfigMap\n")),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn room_that_is_left_after_naming_every_object_goes_to_their_fields() {
+    let text = render(&review([many_objects("db", 2000)]), false, GITHUB_LIMIT);
+    assert!((GITHUB_LIMIT - 600..GITHUB_LIMIT).contains(&text.len()), "{}", text.len());
+    assert_eq!(text.matches("! ConfigMap db-").count(), 2000);
+    assert!(text.contains("! ConfigMap db-0\n    data.a:\n-     1\n+     2\n") && text.contains("Cut short: 1 part"));
+}

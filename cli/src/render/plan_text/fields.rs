@@ -7,7 +7,9 @@ use egs_engine::provider::{DiffLine, ObjectChange};
 use super::WRAP_AT;
 use super::objects::sign;
 use crate::render::escape;
-use crate::render::excerpt::{Excerpt, drift_managers, excerpts, is_body, omission, parts, texts};
+use crate::render::excerpt::{
+    Excerpt, Row, drift_managers, excerpts, field_action, is_body, list_summary, omission, sign_and_text,
+};
 
 /// The most lines shown for one field, so that a long field does not hide the fields after it.
 const MAX_FIELD_LINES: usize = 40;
@@ -29,7 +31,7 @@ pub fn render(object: &ObjectChange, resource_action: Action, verbose: bool) -> 
             break;
         }
         if !verbose {
-            excerpt.lines = &excerpt.lines[..excerpt.lines.len().min(MAX_FIELD_LINES)];
+            excerpt.truncate(MAX_FIELD_LINES);
         }
         let mut own = field(excerpt, verbose);
         if let (Some(first), Some(manager), false) = (own.first_mut(), &excerpt.field.changed_by, has_one_manager) {
@@ -41,28 +43,32 @@ pub fn render(object: &ObjectChange, resource_action: Action, verbose: bool) -> 
 }
 
 fn field(excerpt: &Excerpt<'_>, verbose: bool) -> Vec<String> {
-    let (path, texts) = (escape::line(&excerpt.field.path), texts(excerpt, verbose));
-    let signed = |prefix: &str| -> Vec<String> {
-        let line = |(line, text)| colour(line).apply_to(format!("{} {prefix}{text}", parts(line).0)).to_string();
-        excerpt.lines.iter().zip(&texts).map(line).collect()
+    let (field, path) = (excerpt.field, escape::line(&excerpt.field.path));
+    let rows = |prefix: &str| -> Vec<String> {
+        let row = |row| match row {
+            Row::Line(index, line) => {
+                let text = format!("{} {prefix}{}", sign_and_text(line).0, excerpt.text(index, verbose));
+                colour(line).apply_to(text).to_string()
+            }
+            Row::Omitted(number) => cut(number, "line"),
+        };
+        excerpt.rows().into_iter().map(row).collect()
     };
-    let mut lines = match (excerpt.lines, texts.as_slice()) {
-        _ if is_body(excerpt.field) => signed(""),
-        ([DiffLine::Removed(_), DiffLine::Added(_)], [old, new])
-            if measure_text_width(&format!("~ {path}: {old} -> {new}")) <= FIELD_WIDTH =>
-        {
+    match (field.lines.as_slice(), field.list) {
+        _ if is_body(field) => rows(""),
+        ([DiffLine::Removed(_), DiffLine::Added(_)], None) => {
+            let (old, new) = (excerpt.text(0, verbose), excerpt.text(1, verbose));
+            if measure_text_width(&format!("~ {path}: {old} -> {new}")) > FIELD_WIDTH {
+                return rows(&format!("{path}: "));
+            }
             vec![format!("{} {path}: {} -> {}", sign(Action::Update), style(old).red(), style(new).green())]
         }
-        ([DiffLine::Removed(_), DiffLine::Added(_)] | [DiffLine::Removed(_) | DiffLine::Added(_)], _) => {
-            signed(&format!("{path}: "))
-        }
+        ([DiffLine::Removed(_) | DiffLine::Added(_)], None) => rows(&format!("{path}: ")),
         _ => {
-            let below = signed("").into_iter().map(|line| format!("    {line}"));
-            [format!("{} {path}:", sign(Action::Update))].into_iter().chain(below).collect()
+            let heading = format!("{} {path}:{}", sign(field_action(field)), list_summary(field));
+            [heading].into_iter().chain(rows("").into_iter().map(|row| format!("    {row}"))).collect()
         }
-    };
-    lines.extend((excerpt.left_out() > 0).then(|| cut(excerpt.left_out(), "line")));
-    lines
+    }
 }
 
 fn colour(line: &DiffLine) -> Style {

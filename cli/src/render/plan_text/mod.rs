@@ -52,10 +52,10 @@ pub fn render(review: &Review, verbose: bool) -> String {
 
 /// Returns the cells of a resource's row: action, address, type, cluster and reasons.
 fn headline(change: &Change) -> [String; 5] {
-    let action_style = action_style(change.action);
+    let shown_as = action_style(change.action);
     let why = verdict::reasons(change, |old| old.to_owned());
     [
-        action_style.style.apply_to(format!("{} {}", action_style.sign, change.action.as_str())).to_string(),
+        shown_as.style.apply_to(format!("{} {}", shown_as.sign, change.action.as_str())).to_string(),
         style(escape::line(change.address.as_str())).bold().to_string(),
         escape::line(&change.type_name),
         escape::line(change.cluster.as_deref().unwrap_or("-")),

@@ -7,10 +7,11 @@ use egs_engine::{Action, Change};
 use super::{INDENT, WRAP_AT, fields};
 use crate::render::escape;
 use crate::render::excerpt::{drift, is_body};
-use crate::render::words::{action_style, count, count_each};
+use crate::render::version_labels::Folded;
+use crate::render::words::{ActionStyle, action_style, count, count_each};
 
-/// When more objects than this have the same action, drift and note, they are only counted by kind. An update lists
-/// every object.
+/// When more objects than this have the same action, drift and note, they are only counted by kind. This limit does
+/// not apply to an update.
 const MAX_LISTED: usize = 8;
 const FIELD_INDENT: &str = "    ";
 
@@ -21,7 +22,9 @@ pub fn render(change: &Change, verbose: bool) -> Vec<String> {
         lines
     };
     if verbose || change.action == Action::Update {
-        return change.objects.iter().flat_map(in_full).collect();
+        let folded = Folded::new(change, verbose);
+        let summary = folded.summary().map(|summary| format!("{} {summary}", sign(Action::Update)));
+        return folded.listed.into_iter().flat_map(in_full).chain(summary).collect();
     }
     if is_named_by_its_address(change) {
         return Vec::new();
@@ -68,8 +71,8 @@ fn heading(name: String, object: &ObjectChange) -> Vec<String> {
 }
 
 pub fn sign(action: Action) -> String {
-    let action_style = action_style(action);
-    action_style.style.apply_to(action_style.sign).to_string()
+    let ActionStyle { style, sign, .. } = action_style(action);
+    style.apply_to(sign).to_string()
 }
 
 /// Counts objects by kind, as in `12 objects: 9 Secret, 3 Role`, and wraps the text.
