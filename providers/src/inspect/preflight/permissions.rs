@@ -55,7 +55,7 @@ pub(super) async fn check(
     requirements: &Requirements<'_>,
 ) -> Result<(Vec<Check>, Vec<Permission>), Diagnostic> {
     let is_admin = Permission::new("*", "*", "*").is_allowed(api).await?;
-    if !requirements.views.is_some() {
+    if requirements.views.is_none() {
         let fix = "check with the config, which gives the exact rights";
         let partial = Check::warn(NAME, "these credentials may not do everything", fix);
         return Ok((
