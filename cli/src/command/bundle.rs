@@ -25,7 +25,7 @@ pub async fn run(layout: &Layout, args: &BundleArgs, ui: &Ui) -> Outcome {
     let files = stack.provider.pack(&args.out).await?;
     drop(spinner);
     ui.print(&format!("Packed {} into {}.\n", count(files, "file"), escape::line(&args.out.to_string_lossy())))?;
-    if !refreshed.moved.is_empty() {
+    if !refreshed.changes.is_empty() {
         ui.note("Commit egs.lock.");
     }
     Ok(Exit::Success)
