@@ -38,8 +38,8 @@ fn both_config_formats_are_read_in_any_supported_encoding() {
         }
         let line = text.lines().count() + 1;
         for (bytes, words) in [
-            (utf16(&text, u16::to_le_bytes), "has no byte order mark".to_owned()),
-            (utf16(&text, u16::to_be_bytes), "has no byte order mark".to_owned()),
+            (utf16(&text, u16::to_le_bytes), "line 1 is not UTF-8".to_owned()),
+            (utf16(&text, u16::to_be_bytes), "line 1 is not UTF-8".to_owned()),
             ([text.as_bytes(), b"# caf\xe9"].concat(), format!("line {line} is not UTF-8")),
             (format!("{text}a: \"open\nb: \"shut\"").into(), format!("{file}:{line}:4")),
         ] {
