@@ -20,6 +20,16 @@ impl Address {
         self.0.strip_prefix(target).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '[']))
     }
 
+    /// Returns the address of the outermost module or resource, with its instance key: `a[x/y]` for `a[x/y]/b`.
+    pub(crate) fn root(&self) -> &str {
+        let mut in_brackets = false;
+        let ends_root = |character: char| {
+            in_brackets = character == '[' || (in_brackets && character != ']');
+            character == '/' && !in_brackets
+        };
+        self.0.split(ends_root).next().unwrap_or_default()
+    }
+
     pub(crate) fn child(parent: Option<&Address>, key: &str) -> Address {
         parent.map_or_else(|| key.into(), |parent| format!("{parent}/{key}").as_str().into())
     }
@@ -65,5 +75,19 @@ impl From<Address> for String {
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slash_in_an_instance_key_does_not_end_the_root() {
+        for (address, root) in
+            [("db", "db"), ("a/b[x/y]", "a"), ("namespace[gpu/ray]", "namespace[gpu/ray]"), ("a[x/y]/b", "a[x/y]")]
+        {
+            assert_eq!(Address::from(address).root(), root);
+        }
     }
 }

@@ -116,18 +116,27 @@ impl Diagnostic {
 
 /// Returns "did you mean" with the closest known name, or else a list of the choices.
 pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    const MOST_LISTED: usize = 24;
-    /// The time and memory for a comparison grow with the product of the two lengths.
-    const LONGEST_COMPARED: usize = 256;
+    /// Every list of keys, flags or functions is shorter. Only the names in a large stack or cluster are cut off.
+    const MOST_LISTED: usize = 120;
     let known: Vec<&str> = known.into_iter().collect();
-    let distance = |other: &str| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
-    let comparable = known.iter().filter(|other| name.len().max(other.len()) <= LONGEST_COMPARED);
-    match comparable.map(|other| (distance(other), other)).min() {
-        _ if known.is_empty() => "there are none to choose from".into(),
-        Some((distance, nearest)) if distance <= name.len().div_ceil(3) => format!("did you mean `{nearest}`?"),
-        _ if known.len() > MOST_LISTED => format!("expected one of: {}, …", known[..MOST_LISTED].join(", ")),
-        _ => format!("expected one of: {}", known.join(", ")),
+    match (nearest(name, known.iter().copied()), known.len()) {
+        (Some(nearest), _) => format!("did you mean `{nearest}`?"),
+        (None, 0) => "there are none to choose from".into(),
+        (None, ..=MOST_LISTED) => format!("expected one of: {}", known.join(", ")),
+        (None, count) => {
+            format!("expected one of: {}, and {} more", known[..MOST_LISTED].join(", "), count - MOST_LISTED)
+        }
     }
+}
+
+/// Returns the known name of which `name` is most likely a misspelling.
+pub(crate) fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    /// The time and memory of a comparison grow with the product of the two lengths.
+    const LONGEST_COMPARED: usize = 256;
+    let distance = |other: &str| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
+    let comparable = known.into_iter().filter(|other| name.len().max(other.len()) <= LONGEST_COMPARED);
+    let (distance, nearest) = comparable.map(|other| (distance(other), other)).min()?;
+    (distance <= name.len().div_ceil(3)).then_some(nearest)
 }
 
 impl From<egs_state::Error> for Diagnostic {
@@ -181,5 +190,18 @@ impl miette::Diagnostic for Diagnostic {
         };
         let labels = self.0.labels.iter().filter(move |(span, _)| span.file() == first.file() && !is_far_along(span));
         Some(Box::new(labels.map(|(span, label)| LabeledSpan::new_with_span(label.clone(), span.range.clone()))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_suggestion_lists_all_keys_and_counts_what_it_leaves_out_of_a_huge_list() {
+        let names = Vec::from_iter((0..1000).map(|number| format!("key{number}")));
+        let among = |count: usize| suggestion("unheard-of", names[..count].iter().map(String::as_str));
+        assert_eq!(among(100), format!("expected one of: {}", names[..100].join(", ")));
+        assert!(among(1000).ends_with("key119, and 880 more"));
     }
 }

@@ -83,12 +83,13 @@ fn item(entry: &Entry, provider: &dyn Provider, budget: &Budget, errors: &mut Ve
     });
     if let Some(own) = own {
         let is_module = matches!(kind, Some(ItemKind::Module(_)));
-        errors.extend(entry.value.check_keys("a resource", &[&own[..], &names(meta::KEYS)].concat()).into_iter().map(
-            |error| {
-                let has_near_spelling = error.help_text().is_some_and(|help| help.starts_with("did you mean"));
-                if is_module && !has_near_spelling { error.help("a module's inputs go under `with:`") } else { error }
-            },
-        ));
+        let known = [&own[..], &names(meta::KEYS)].concat();
+        for unknown in entry.value.entries().iter().filter(|it| !known.contains(&it.key.as_str())) {
+            let error = Diagnostic::unknown("key", &unknown.key, known.iter().copied()).at(&unknown.key_span);
+            let is_input = is_module && crate::diagnostic::nearest(&unknown.key, known.iter().copied()).is_none();
+            errors.push(if is_input { error.help("a module's inputs go under `with:`") } else { error });
+        }
+        errors.extend(entry.value.check_map("a resource"));
     }
     let parsed = expr::parse_node(&with_helm_keys(&entry.value), budget, errors);
     Item { entry: entry.clone(), kind, parsed, after: Vec::new() }

@@ -23,10 +23,7 @@ pub(super) fn check_addresses(graph: &Graph, state: &State, options: &PlanOption
     let configured = graph.nodes.iter().map(|resource| resource.address.clone());
     let known: BTreeSet<Address> =
         configured.chain(state.resources.keys().map(|address| address.as_str().into())).collect();
-    let names: BTreeSet<&str> = known
-        .iter()
-        .flat_map(|address| [address.as_str(), address.as_str().split('/').next().unwrap_or_default()])
-        .collect();
+    let names: BTreeSet<&str> = known.iter().flat_map(|address| [address.as_str(), address.root()]).collect();
     let given = [("--target", &options.targets), ("--replace", &options.replace)];
     let errors: Vec<_> = given
         .into_iter()
