@@ -14,6 +14,7 @@ mod input;
 mod installer;
 mod interrupt;
 mod leaks;
+mod messages;
 mod node;
 mod oracle;
 mod plan;

@@ -106,7 +106,7 @@ impl<'a> Waiter<'a> {
             match write().await {
                 Err(error) if error.kind().is_retryable() => {
                     let reason = format!("cannot {verb} {object}: {error}");
-                    if !self.keep_waiting(&reason) {
+                    if !self.keep_waiting(&format!("{reason}; retrying")) {
                         return Err(self.timeout_error(&reason));
                     }
                     self.pause().await;

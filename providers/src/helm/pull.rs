@@ -13,10 +13,13 @@ use super::{Helm, Package, TIMEOUT, stdout};
 use crate::lock::{Fetched, Pin, Subject};
 use crate::object::yaml_safe_json;
 use crate::os::process::{self, RunOptions};
+use crate::os::words::listed;
 
 /// The flags that are part of a chart's entry in `egs.lock`. A pin that was made without one is not valid for a chart
 /// that sets it.
 const PINNED_FLAGS: [&str; 2] = ["--devel", "--verify"];
+/// Helm reports a missing chart version with one of these phrases.
+const VERSION_NOT_FOUND: [&str; 3] = ["not found", "no chart version found", "could not locate a version"];
 /// The files in Helm's temporary folder that hold the credentials for a repository and for a registry.
 const REPOSITORIES: &str = "repositories.yaml";
 const REGISTRIES: &str = "registry.json";
@@ -155,11 +158,33 @@ impl Helm {
         command.args(version.map(|version| format!("--version={version}"))).args(["--", &chart]);
         let options = RunOptions { temp_file: Some(&credentials), ..RunOptions::within(TIMEOUT) };
         let pulled = process::run(command, options).await.and_then(stdout);
-        pulled.map_err(|error| error.help("check `chart`, `repo`, `version` and the login"))?;
-        let mut files =
-            std::fs::read_dir(target.path()).map_err(temp_folder_error)?.flatten().map(|entry| entry.path());
+        if let Err(error) = pulled {
+            let is_missing = version.is_some() && VERSION_NOT_FOUND.iter().any(|it| error.message().contains(it));
+            let available = if is_missing { self.available_versions(remote).await } else { None };
+            return Err(error.help(available.unwrap_or("check `chart`, `repo`, `version` and the login".into())));
+        }
+        let mut files = std::fs::read_dir(target.path()).map_err(temp_folder_error)?.flatten().map(|entry| entry.path());
         let archive = files.find(|path| path.extension().is_none_or(|extension| extension != "prov"));
         Package::open(archive.ok_or_else(|| Diagnostic::error("Helm pulled no file"))?, Some(target)).await
+    }
+
+    /// Returns a hint with the versions of the chart that exist. Helm can ask an OCI registry only for the newest.
+    async fn available_versions(&self, remote: &Remote) -> Option<String> {
+        let Some(repo) = &remote.repo else {
+            return Some(format!("the newest version is {}", Box::pin(self.pull(remote, None)).await.ok()?.version));
+        };
+        let scratch = private_folder().ok()?;
+        write_repository(repo, remote, scratch.path()).ok()?;
+        self.update_repository(scratch.path()).await.ok()?;
+        let mut search = self.in_folder(scratch.path(), &["search", "repo", "--versions", "--output=json"]);
+        let name = format!("source/{}", remote.chart);
+        search.args(["--", &name]);
+        let credentials = scratch.path().join(REPOSITORIES);
+        let options = RunOptions { temp_file: Some(&credentials), ..RunOptions::within(TIMEOUT) };
+        let found: Vec<serde_json::Value> =
+            serde_json::from_str(&process::run(search, options).await.and_then(stdout).ok()?).ok()?;
+        let versions = found.iter().filter(|chart| chart["name"] == name).filter_map(|chart| chart["version"].as_str());
+        listed("the repository has these versions", versions.map(str::to_owned).collect())
     }
 
     /// Builds a Helm command that runs in `scratch`, so that no local chart can shadow the remote one.

@@ -57,6 +57,8 @@ pub(crate) enum ErrorKind {
     Other,
 }
 
+const MODIFIED: &str = "the object has been modified";
+
 /// The phrases that identify errors which share a status code. Each row has the error kind, the status codes that it
 /// applies to (empty for all) and the phrases.
 ///
@@ -70,7 +72,7 @@ const PHRASES: [(ErrorKind, &[u16], &[&str]); 17] = [
     (ErrorKind::Terminating, &[403, 405, 409], &["being terminated", "is being deleted", "is terminating"]),
     (ErrorKind::QuotaExceeded, &[403], &["exceeded quota", "failed quota"]),
     (ErrorKind::UidMismatch, &[409], &["UID in the precondition", "UID in precondition"]),
-    (ErrorKind::Conflict, &[409], &["the object has been modified"]),
+    (ErrorKind::Conflict, &[409], &[MODIFIED]),
     (ErrorKind::AlreadyExists, &[409], &["already exists"]),
     (ErrorKind::KindNotServed, &[404], &["no matches for kind", "find the requested resource", "404 page not found"]),
     // A new namespace is not ready for pods until its default ServiceAccount exists.
@@ -157,6 +159,13 @@ impl ApiError {
         &self.fields
     }
 
+    /// Whether the server could not parse one of the object's quantities.
+    pub fn is_about_a_quantity(&self) -> bool {
+        ["quantities must match", "unable to parse quantity", "numeric part of quantity"]
+            .iter()
+            .any(|phrase| self.message.contains(phrase))
+    }
+
     /// Returns the name of the admission webhook that did not respond.
     pub fn failed_webhook(&self) -> Option<&str> {
         self.quoted_after("failed calling webhook ").filter(|_| self.kind == ErrorKind::WebhookDown)
@@ -186,12 +195,22 @@ impl From<kube::Error> for ApiError {
                     causes.map(|cause| cause.field).filter(|field| !field.is_empty()).collect();
                 fields.dedup();
                 let message = without_quoted_objects(&status.message);
-                ApiError { kind: ErrorKind::of(status.code, &message), message, fields }
+                let kind = ErrorKind::of(status.code, &message);
+                ApiError { kind, message: plain_message(kind, message), fields }
             }
             // The text of this error is dropped, because it may hold the output of a credential plugin.
             kube::Error::Auth(_) => ApiError::unreachable("cannot get the kubeconfig's credentials; log in again"),
             other => ApiError::unreachable(root_cause(&other)),
         }
+    }
+}
+
+/// Drops the parts of the server's message that are meant for the author of a client, and would mislead a user.
+fn plain_message(kind: ErrorKind, message: String) -> String {
+    match message.split_once(" is invalid: patch: Invalid value: (not shown): ") {
+        Some((_, cause)) => cause.to_owned(),
+        None if kind == ErrorKind::Conflict && message.contains(MODIFIED) => "another writer changed it first".into(),
+        None => message,
     }
 }
 
@@ -281,5 +300,12 @@ mod tests {
             Vec::from_iter(SAMPLES.iter().map(|it| it.2).filter(|it| it.is_retryable() || it.is_outage()));
         retried.dedup();
         assert_eq!(retried, [NamespaceNotFound, KindNotServed, Terminating, Conflict, WebhookDown, Unavailable]);
+    }
+
+    #[test]
+    fn a_conflict_does_not_tell_the_user_to_apply_again() {
+        let message = "Operation cannot be fulfilled on configmaps \"a\": the object has been modified; please apply your \
+            changes to the latest version and try again";
+        assert_eq!(plain_message(ErrorKind::of(409, message), message.into()), "another writer changed it first");
     }
 }

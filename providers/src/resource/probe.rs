@@ -10,6 +10,7 @@ use super::input::texts;
 use super::program::{self, Environment, Program};
 use super::{Reader, ResourceType, description};
 use crate::cluster::Waiter;
+use crate::os::process::ProcessOutput;
 use crate::resource::ClusterContext;
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
@@ -30,6 +31,15 @@ pub(super) struct Probe;
 fn outputs(inputs: &Value, ran: bool, code: i32, stdout: &str, stderr: &str) -> Value {
     let printed = Value::from(json!({"stdout": stdout, "stderr": stderr})).secret_if(program::prints_secrets(inputs));
     Value::from(json!({"ran": ran, "code": code})).merged(&printed)
+}
+
+/// Describes how the program ended, for a message about an `until` that does not hold.
+fn summary(ended: &ProcessOutput, is_secret: bool) -> String {
+    let code = ended.status.code().map_or("was killed by a signal".into(), |code| format!("exited with code {code}"));
+    match ended.stderr.trim() {
+        stderr if is_secret || stderr.is_empty() => format!("it {code}"),
+        stderr => format!("it {code}: {stderr}"),
+    }
 }
 
 impl ResourceType for Probe {
@@ -60,6 +70,7 @@ impl Reader for Probe {
             let ended = program.output().await?;
             let seen = outputs(inputs, true, ended.status.code().unwrap_or(-1), &ended.stdout, &ended.stderr);
             let Err(reason) = accept(&seen) else { return Ok(ReadResult::Found(seen)) };
+            let reason = format!("{reason} ({})", summary(&ended, program::prints_secrets(inputs)));
             match waiter.as_ref().filter(|waiter| waiter.keep_waiting(&reason)) {
                 Some(waiter) => waiter.pause().await,
                 None => return Ok(ReadResult::NotYet(format!("{}: {reason}", program.name()))),

@@ -247,8 +247,15 @@ impl ObjectPlanner<'_> {
         let object = &target.desired.object;
         let hidden = egs_engine::Value::list([&target.desired.body, live].map(|body| target.masks.hidden(body)));
         let scrubbed = |error: Diagnostic| egs_engine::scrub(error, &hidden);
-        let refused =
-            scrubbed(Diagnostic::error(error.to_string())).within(format!("the server would refuse {object}"));
+        let invalid =
+            if error.is_about_a_quantity() { diff::invalid_quantities(&target.desired.body) } else { Vec::new() };
+        let invalid = Vec::from_iter(invalid.iter().map(|(path, value)| format!("{path}: {value} is not a quantity")));
+        let cause = if invalid.is_empty() {
+            Diagnostic::error(error.to_string())
+        } else {
+            Diagnostic::error(invalid.join("; ")).help("write a number with an optional suffix, as in 200m, 2 or 512Mi")
+        };
+        let refused = scrubbed(cause).within(format!("the server would refuse {object}"));
         Ok(match error.kind() {
             kind if let Some(why) = why_unchecked(kind) => DryRunIssue::Unchecked(why),
             ErrorKind::Unauthorized | ErrorKind::Unavailable | ErrorKind::Unreachable | ErrorKind::Other => {

@@ -23,7 +23,7 @@ pub fn publish(project: &Project, server: &Server, version: &str) {
     server.put("/index.yaml", project.read("repo/index.yaml"));
 }
 
-pub(super) fn push(project: &Project, server: &Server, version: &str) {
+pub fn push(project: &Project, server: &Server, version: &str) {
     let blob = |media_type: &str, bytes: Vec<u8>| {
         let descriptor = json!({"mediaType": media_type, "digest": digest(&bytes), "size": bytes.len()});
         server.put(&format!("/v2/charts/echo/blobs/{}", digest(&bytes)), bytes);

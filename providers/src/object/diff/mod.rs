@@ -30,8 +30,7 @@ pub(crate) use owners::{Manager, Owners};
 pub(crate) use path::Pattern;
 pub(crate) use preserve::{conflicting_fields, preserved};
 #[cfg(any(test, fuzzing))]
-pub(crate) use quantity::is_same;
-pub(crate) use quantity::nanos;
+pub(crate) use quantity::{invalid_quantities, is_same, nanos};
 
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,7 @@
 //! Compares Kubernetes quantities by amount, because the server normalises them: `1000m` is stored as `1`.
 
+use std::collections::VecDeque;
+
 use serde_json::Value as Json;
 
 /// The maps whose values are quantities. `FIELDS` lists single quantities. Anywhere else, `1000m` is plain text.
@@ -12,9 +14,33 @@ pub(crate) fn is_same(parent: &str, key: &str, a: &Json, b: &Json) -> bool {
     if let (Json::Number(a), Json::Number(b)) = (a, b) {
         return a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64());
     }
+    a == b || (is_quantity(parent, key) && nanos(a).is_some() && nanos(a) == nanos(b))
+}
+
+fn is_quantity(parent: &str, key: &str) -> bool {
     let is_free_text = matches!(parent, "data" | "labels" | "annotations" | "parameters");
-    let is_quantity = MAPS.contains(&parent) || (FIELDS.contains(&key) && !is_free_text);
-    a == b || (is_quantity && nanos(a).is_some() && nanos(a) == nanos(b))
+    MAPS.contains(&parent) || (FIELDS.contains(&key) && !is_free_text)
+}
+
+/// Returns the path and the value of each quantity in `body` that does not parse. The API server rejects such an object
+/// without naming either.
+pub(crate) fn invalid_quantities(body: &Json) -> Vec<(String, &Json)> {
+    let (mut invalid, mut queue) = (Vec::new(), VecDeque::from([(String::new(), "", body)]));
+    while let Some((path, parent, json)) = queue.pop_front() {
+        for (index, item) in json.as_array().into_iter().flatten().enumerate() {
+            let label = item["name"].as_str().map_or_else(|| index.to_string(), |name| format!("name={name}"));
+            queue.push_back((format!("{path}[{label}]"), "", item));
+        }
+        for (key, value) in json.as_object().into_iter().flatten() {
+            let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+            if is_quantity(parent, key) && (value.is_string() || value.is_boolean()) && nanos(value).is_none() {
+                invalid.push((path, value));
+            } else {
+                queue.push_back((path, key, value));
+            }
+        }
+    }
+    invalid
 }
 
 /// Parses a quantity into billionths of its unit. Returns `None` if it is invalid, too precise or too large.
