@@ -13,6 +13,7 @@ mod guards;
 mod input;
 mod installer;
 mod interrupt;
+mod layers;
 mod leaks;
 mod messages;
 mod node;
