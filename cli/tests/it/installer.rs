@@ -227,7 +227,9 @@ manifests:
       spec: {serviceAccountName: stuck, containers: [{name: c, image: never-ready}]}
 ";
     project.write(CONFIG, config);
-    project.apply_until_it_says("ImagePullBackOff").assert_failure().assert_stderr("verify-manifest[stuck]");
+    project.failing_apply();
+project.await_text_in("Pod", "ImagePullBackOff");
+project.failing_apply().assert_stderr("ImagePullBackOff").assert_stderr("verify-manifest[stuck]");
     project.write(CONFIG, &config.replace("fail: false", "fail: true"));
     project.apply().assert_stderr("verify-manifest[stuck]").assert_stderr("ImagePullBackOff");
     project.destroy();

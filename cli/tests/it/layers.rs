@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::support::in_repository;
+use crate::review::in_repository;
 
 const CRATES: [&str; 5] = ["state", "engine", "providers", "cli", "cli/sandbox"];
 

@@ -25,3 +25,10 @@ fn deployment(name: &str, pod: &str) -> String {
          template: {{metadata: {{labels: {{app: {name}}}}}, spec: {pod}}}}}}}"
     )
 }
+
+/// Waits until both workers of the demo have reported to the hub that they are healthy.
+pub fn await_workers(project: &crate::support::Project) {
+    let clusters = || project.cluster("hub").list("controller.kubeslice.io/v1alpha1", "Cluster", None);
+    let is_healthy = |it: &&serde_json::Value| it["status"]["clusterHealth"]["clusterHealthStatus"] == "Normal";
+    crate::support::eventually("the workers have connected", || clusters().iter().filter(is_healthy).count() == 2);
+}

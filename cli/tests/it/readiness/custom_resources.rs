@@ -204,5 +204,6 @@ fn a_registration_is_applied_before_its_worker_and_unhealthy_until_that_connects
     let problem = "Cluster kubeslice-demo/west is not healthy (its worker has never connected)";
     status().assert_stdout(problem);
     project.apply();
-    eventually("the worker has connected", || !status().stdout.contains(problem));
+    crate::toolbox::await_workers(&project);
+    status().assert_stdout("is not healthy: 1 of").assert_never_shows(problem);
 }

@@ -110,7 +110,8 @@ fn resources_are_matched_and_objects_handed_over_as_in_a_live_plan() {
     assert_eq!(project.plan_with("--base main --target m").actions(), ["update m"]);
 
     project.write("egs.yaml", &project.read("egs.yaml").replace("{context: hub}", "{gone: true}"));
-    assert!(compare(&project).actions().iter().all(|action| action.starts_with("forget")));
+    let actions = compare(&project).actions();
+    assert!(!actions.is_empty() && actions.iter().all(|action| action.starts_with("forget")), "{actions:?}");
 }
 
 #[test]

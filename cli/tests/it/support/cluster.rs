@@ -107,6 +107,14 @@ impl<'a> Cluster<'a> {
         block_on(api.delete(text("/metadata/name").unwrap(), &DeleteParams::background().dry_run())).is_ok()
     }
 
+    /// Whether a dry run of the object's creation passes admission.
+    pub fn may_create(&self, object: &Value) -> bool {
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
+        let api = self.api(text("/apiVersion").unwrap(), text("/kind").unwrap(), text("/metadata/namespace")).unwrap();
+        let options = PostParams { dry_run: true, ..PostParams::default() };
+        block_on(api.create(&options, &serde_json::from_value(object.clone()).unwrap())).is_ok()
+    }
+
     /// Prepares a run of the project's Helm against this cluster. `arguments` are split as a shell would split them.
     pub fn helm(&self, arguments: &str) -> Invocation {
         self.with_cluster_env(self.project.helm(arguments))

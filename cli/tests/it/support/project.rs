@@ -224,13 +224,28 @@ impl Project {
         self.run_successfully(&format!("apply --auto-approve {flags}"))
     }
 
-    /// Applies up to ten times, until standard error contains `text`. On a busy machine, a short timeout can expire
-    /// before the cause of the failure is visible.
+    /// Runs `egs apply --auto-approve`, which must fail.
     #[track_caller]
-    pub fn apply_until_it_says(&self, text: &str) -> Outcome {
-        let attempts = (0..10).map(|_| self.egs("apply --auto-approve").run()).enumerate();
-        let mut telling = attempts.filter(|(attempt, outcome)| *attempt == 9 || outcome.stderr.contains(text));
-        telling.next().unwrap().1.assert_stderr(text)
+    pub fn failing_apply(&self) -> Outcome {
+        self.egs("apply --auto-approve").run().assert_failure()
+    }
+
+    /// Waits until an object of a core `kind` in the project's namespace on the hub contains `text`. On a busy machine,
+    /// a short timeout in egs can expire before the cause of a failure shows there.
+    #[track_caller]
+    pub fn await_text_in(&self, kind: &str, text: &str) {
+        let objects = || self.cluster("hub").list("v1", kind, Some(self.name()));
+        super::eventually(&format!("a {kind} has {text}"), || objects().iter().any(|it| it.to_string().contains(text)));
+    }
+
+    /// Changes every timeout in the local state. A destroy goes by these, and not by those in the config.
+    pub fn set_recorded_timeouts(&self, seconds: u64) {
+        let mut state = self.run_successfully("state pull").json();
+        for record in state["resources"].as_object_mut().unwrap().values_mut() {
+            record["timeout_seconds"] = seconds.into();
+        }
+        self.write("edited-state.json", &state.to_string());
+        self.run_successfully("state push edited-state.json --force");
     }
 
     /// Runs `egs destroy --auto-approve`, which must succeed.

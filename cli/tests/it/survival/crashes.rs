@@ -192,7 +192,10 @@ fn a_pod_that_a_bad_template_has_broken_does_not_block_its_statefulset() {
         resources(&project, "", &[&crate::truth::app_with(&format!("timeout: {timeout}")), &other]);
     };
     config("3s");
-    project.apply_until_it_says("CrashLoopBackOff");
+    project.failing_apply();
+    let pods = || project.cluster("hub").list("v1", "Pod", Some(project.name()));
+    let crashing = || pods().iter().filter(|pod| pod.to_string().contains("CrashLoopBackOff")).count();
+    crate::support::eventually("both pods crash", || crashing() == 2);
     chart(&project, &[super::DATABASE]);
     project.write("other.yaml", &super::DATABASE.replace("db", "other"));
     config("2m");

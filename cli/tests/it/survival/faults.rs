@@ -235,10 +235,8 @@ fn unavailable_webhooks_and_api_services_are_waited_for_or_bypassed() {
     run_failing(&project, "destroy")
         .assert_stderr("failed calling webhook \"guard.example.com\"")
         .assert_stderr("--remove-finalizers");
-    (0..4)
-        .map(|_| project.egs("destroy --auto-approve --sweep --remove-finalizers").run())
-        .find(|it| it.code == Some(0))
-        .unwrap();
+    project.set_recorded_timeouts(30);
+    project.egs("destroy --auto-approve --sweep --remove-finalizers").run().assert_success();
     assert!(super::gadget_crd(&project).is_none() && history(&project, "app").is_empty());
     assert!(namespace(&project, "$NAME").is_some());
 }

@@ -49,7 +49,7 @@ fn other_peoples_objects_keep_a_namespace_that_egs_created() {
 #[test]
 fn sweep_lists_foreign_objects_and_a_stuck_finalizer_is_named_and_removed() {
     let project = Project::on_shared_clusters();
-    resources(&project, "", &["ns: {type: namespace, name: $NAME, timeout: 12s}"]);
+    resources(&project, "", &["ns: {type: namespace, name: $NAME, timeout: 3s}"]);
     project.apply();
     create_unmanaged(&project, &THEIRS.replace("theirs", "theirs, finalizers: [example.com/hold]"));
     assert_eq!(
@@ -58,9 +58,13 @@ fn sweep_lists_foreign_objects_and_a_stuck_finalizer_is_named_and_removed() {
     );
     let named = format!("ConfigMap {}/theirs is held by example.com/hold", project.name());
     let destroy = |flags: &str| project.egs(&format!("destroy --auto-approve --sweep {flags}")).run();
-    // On a busy machine, the namespace controller may take longer than the timeout.
-    (0..5).map(|_| destroy("").assert_failure()).find(|it| it.stderr.contains(&named)).unwrap();
-    (0..5).map(|_| destroy("--remove-finalizers")).find(|it| it.code == Some(0)).unwrap();
+    // On a busy machine, the namespace controller reports the finalizer only after the first destroy has timed out.
+    destroy("").assert_failure();
+    let is_held = || namespace(&project, "$NAME").unwrap().to_string().contains("SomeFinalizersRemain");
+    crate::support::eventually("the namespace reports the finalizer", is_held);
+    destroy("").assert_failure().assert_stderr(&named);
+    project.set_recorded_timeouts(30);
+    destroy("--remove-finalizers").assert_success();
     assert!(namespace(&project, "$NAME").is_none());
 }
 

@@ -126,8 +126,9 @@ fn mirror_rewrites_every_image(helm: HelmMajor) {
     assert!(project.plan().effects("app").contains(&"image Deployment web".to_owned()));
     project.apply();
     assert!(in_use().contains("other.invalid/upgrade:1"));
+    let hooks = project.cluster("hub").helm("get hooks app -n $NAME").run().assert_success();
+    hooks.assert_stdout("other.invalid/delete:1").assert_never_shows("hooks.invalid");
     project.destroy();
-    assert!(in_use().iter().all(|image| !image.starts_with("hooks.")));
 }
 
 #[test]

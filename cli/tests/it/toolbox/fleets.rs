@@ -45,7 +45,8 @@ fn a_fleet_can_be_joined_and_extended_and_a_rollout_stops_at_its_first_failure()
     assert_eq!((hub.releases(), west.releases()), (before, json!({})));
 
     project.replace("egs.yaml", "{context: west}", "{context: west, labels: {role: worker}}");
-    assert!(project.plan().actions().iter().all(|action| action.starts_with("create") && action.contains("west")));
+    let actions = project.plan().actions();
+    assert!(!actions.is_empty() && actions.iter().all(|it| it.starts_with("create") && it.contains("west")));
     project.apply();
 
     project.replace("egs.yaml", "    type: worker\n", "    type: worker\n    rollout: {batch: 1}\n");

@@ -37,6 +37,7 @@ fn a_running_platform_shows_its_health_and_its_tokens_only_when_asked() {
     );
     project.apply();
     let (hub, west) = (project.cluster("hub"), project.cluster("west"));
+    super::await_workers(&project);
     let url = egs("output ui").stdout;
     egs("status")
         .assert_failure()
@@ -49,7 +50,7 @@ fn a_running_platform_shows_its_health_and_its_tokens_only_when_asked() {
         hub.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "stringData": {"token": token}}))
     };
     secret("kubeslice-controller", "egs-license-file", "a-licence-key");
-    eventually("the workers have connected", || egs("status").stdout.contains("is healthy"));
+    egs("status").assert_success().assert_stdout("is healthy");
     secret("kubeslice-demo", "kubeslice-rbac-rw-slice-red", "writes-the-slice");
     secret("kubeslice-demo", "kubeslice-rbac-ro-slice-red", "reads-the-slice");
     let admin = decoded(&EgsCluster::of(&project, "hub").secret("kubeslice-demo", "kubeslice-rbac-rw-admin")["token"]);
@@ -75,7 +76,8 @@ fn a_running_platform_shows_its_health_and_its_tokens_only_when_asked() {
         json!({"spec": {"template": {"spec": {"containers": [{"name": "operator", "image": "never-ready"}]}}}}),
     );
     let status = || egs("status --format json").assert_failure().json();
-    eventually("the pod says why", || status().to_string().contains("ImagePullBackOff"));
+    let pods = || json!(west.list("v1", "Pod", Some("kubeslice-system"))).to_string();
+    eventually("the new pod cannot pull its image", || pods().contains("ImagePullBackOff"));
     let problems = "ConfigMap kubeslice-system/egs-endpoints is missing,Deployment kubeslice-system/kubeslice-operator has 0 of 1 pods ready (ImagePullBackOff)";
     assert_eq!(unhealthy(&status()), [format!("worker[west]/release unhealthy [{problems}]")]);
     assert_eq!(status()["license"], true);
@@ -151,11 +153,8 @@ fn the_troubleshoot_archive_has_logs_and_the_journal_but_no_secrets() {
     assert!(archive.keys().all(|name| !name.ends_with(".log") && !name.ends_with("/configmaps.yaml")));
     assert!(archive["summary.txt"].contains("whose Secrets are unreadable"));
     hub.rule(|_| Some(Fault::Status(403)));
-    assert!(
-        unhealthy(&project.egs("status --format json").run().assert_failure().json())
-            .iter()
-            .all(|it| it.contains(" unknown "))
-    );
+    let unknown = unhealthy(&project.egs("status --format json").run().assert_failure().json());
+    assert!(!unknown.is_empty() && unknown.iter().all(|it| it.contains(" unknown ")), "{unknown:?}");
 }
 
 #[test]

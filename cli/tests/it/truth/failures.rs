@@ -25,7 +25,7 @@ fn reverting_a_failed_upgrade_removes_everything_that_it_wrote(project: Project)
     project.apply();
     chart(&project, &[WEB, SETTINGS]);
     app(&project, "timeout: 3s, values: {image: never-ready, env: [{name: BAD, value: x}]}");
-    project.apply_until_it_says("pods ready").assert_failure();
+    project.failing_apply().assert_stderr(&format!("Deployment {}/web", project.name()));
     chart(&project, &[WEB]);
     app(&project, "");
     let plan = project.plan();
@@ -71,7 +71,7 @@ fn install_hooks_that_a_failed_install_did_not_reach_run_with_the_next() {
     let project = crate::types::with_namespace();
     chart(&project, &[WEB, &hook("name: init", "post-install", "init")]);
     app(&project, "timeout: 3s, values: {image: never-ready}");
-    project.apply_until_it_says("pods ready").assert_failure();
+    project.failing_apply().assert_stderr(&format!("Deployment {}/web", project.name()));
     app(&project, "");
     assert!(project.plan().effects("app").contains(&"hook Job init".into()));
     converge(&project);

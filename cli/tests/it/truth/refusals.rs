@@ -96,8 +96,9 @@ fn an_admission_policy_is_checked_at_plan_time() {
                      "spec": {"policyName": name, "validationActions": ["Deny"]}}));
 
     app(&project, "values: {greeting: rude}");
-    eventually("the policy is in force", || project.egs("plan").run().code == Some(1));
-    project.egs("plan").run().assert_stderr("be polite").assert_stderr("dry_run: warn");
+    let rude = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "rude", "namespace": name}, "data": {"greeting": "rude"}});
+    eventually("the policy is in force", || !hub.may_create(&rude));
+    project.egs("plan").run().assert_failure().assert_stderr("be polite").assert_stderr("dry_run: warn");
     let patch = "p: {type: patch, api_version: v1, kind: ConfigMap, namespace: $NAME, name: settings, \
                  fields: {data: {greeting: rude}}}";
     resources(&project, "", &[&app_with(""), patch]);

@@ -148,7 +148,9 @@ fn a_failed_release_names_what_is_unready_and_is_planned_until_it_succeeds() {
     write_chart(&project, "echo", "1.0.0", &DEPLOYMENT.replace("IMAGE", "{{ .Values.image }}"));
     app(&project, "timeout: 2s, values: {image: never-ready}");
     let reason = format!("Deployment {}/web has 0 of 1 pods ready", project.name());
-    project.apply_until_it_says(&reason).assert_failure();
+    project.failing_apply();
+project.await_text_in("Pod", "ImagePullBackOff");
+project.failing_apply().assert_stderr(&reason);
     assert_eq!(project.plan().change("app")["reasons"], json!(["incomplete"]));
     app(&project, "values: {image: web}");
     project.apply();

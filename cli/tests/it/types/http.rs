@@ -214,7 +214,8 @@ fn a_service_is_called_through_the_api_server() {
     hub.rule(move |it| (it.method == "POST" && it.path == path).then(|| Fault::Respond(200, r#"{"id": 7}"#.into())));
     let thing = "t: {type: http, service: {namespace: a, name: b, port: 8443, tls: true}, create: {path: /things}}";
     resources(&project, "outputs: {id: '${{ resources.t.body.id }}'}", &[thing]);
-    project.apply().assert_stdout("7");
+    project.apply();
+    assert_eq!(project.egs("output id").run().stdout.trim(), "7");
     project.plan().assert_empty();
     assert_eq!(hub.counts()[1], 1);
 }

@@ -37,9 +37,9 @@ fn a_lookup_that_times_out_names_its_object() {
     let project = with_namespace();
     let reason = format!("Secret {}/login does not exist yet", project.name());
     resources(&project, "", &[&format!("{LOGIN}, timeout: 300ms}}")]);
-    project.apply_until_it_says(&reason).assert_failure();
+    project.failing_apply().assert_stderr(&reason);
     resources(&project, "", &[&format!("{LOGIN}, timeout: 300ms, on_timeout: warn}}")]);
-    project.apply_until_it_says(&format!("gave up after 300ms: {reason}")).assert_success();
+    project.apply().assert_stderr(&format!("gave up after 300ms: {reason}"));
 
     let spec = json!({"containers": [{"name": "c", "image": "never-ready"}]});
     project.cluster("hub").apply(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "namespace": project.name()}, "spec": spec}));
@@ -51,7 +51,8 @@ fn a_lookup_that_times_out_names_its_object() {
             "pods: {{type: lookup, api_version: v1, kind: Pod, namespace: $NAME, timeout: 3s, until: \"{until}\"}}"
         )],
     );
-    project.apply_until_it_says("p is not ready (ImagePullBackOff)").assert_failure();
+    project.await_text_in("Pod", "ImagePullBackOff");
+project.failing_apply().assert_stderr("p is not ready (ImagePullBackOff)");
 }
 
 #[test]

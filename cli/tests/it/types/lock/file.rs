@@ -89,7 +89,7 @@ fn a_damaged_or_newer_file_is_refused_at_its_line_and_left_alone() {
         for command in ["validate", "plan", "lock --upgrade"] {
             project.egs(command).run().assert_failure().assert_stderr(place).assert_stderr(advice);
         }
-        project.egs("destroy --auto-approve").run().assert_never_shows("egs.lock");
+        project.egs("destroy --auto-approve").run().assert_success().assert_never_shows("egs.lock");
         assert_eq!(project.read("egs.lock"), text);
     }
 }
