@@ -228,8 +228,8 @@ manifests:
 ";
     project.write(CONFIG, config);
     project.failing_apply();
-project.await_text_in("Pod", "ImagePullBackOff");
-project.failing_apply().assert_stderr("ImagePullBackOff").assert_stderr("verify-manifest[stuck]");
+    project.await_text_in("Pod", "ImagePullBackOff");
+    project.failing_apply().assert_stderr("ImagePullBackOff").assert_stderr("verify-manifest[stuck]");
     project.write(CONFIG, &config.replace("fail: false", "fail: true"));
     project.apply().assert_stderr("verify-manifest[stuck]").assert_stderr("ImagePullBackOff");
     project.destroy();

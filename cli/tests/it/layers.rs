@@ -101,7 +101,8 @@ fn each_crate_fails_the_check_in_the_reverse_order() {
 
 #[test]
 fn grouped_inline_and_relative_imports_are_all_seen() {
-    let source = "use crate::{a::{X, Y},\n B};\n// crate::c\nuse super::super::d;\nuse super::e;\nfn f() { crate::g::h() }";
+    let source =
+        "use crate::{a::{X, Y},\n B};\n// crate::c\nuse super::super::d;\nuse super::e;\nfn f() { crate::g::h() }";
     assert_eq!(names_from_root(source, 2), ["a", "B", "g", "d"]);
 }
 

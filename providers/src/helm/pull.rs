@@ -163,7 +163,8 @@ impl Helm {
             let available = if is_missing { self.available_versions(remote).await } else { None };
             return Err(error.help(available.unwrap_or("check `chart`, `repo`, `version` and the login".into())));
         }
-        let mut files = std::fs::read_dir(target.path()).map_err(temp_folder_error)?.flatten().map(|entry| entry.path());
+        let mut files =
+            std::fs::read_dir(target.path()).map_err(temp_folder_error)?.flatten().map(|entry| entry.path());
         let archive = files.find(|path| path.extension().is_none_or(|extension| extension != "prov"));
         Package::open(archive.ok_or_else(|| Diagnostic::error("Helm pulled no file"))?, Some(target)).await
     }

@@ -117,9 +117,7 @@ fn a_compute_cluster_is_registered_with_its_own_keys_whichever_context_is_curren
         egs(cluster, "plan --detailed-exitcode");
     }
     let cli: Value = serde_yaml::from_str(&project.read("nvcf-cli.yaml")).unwrap();
-    assert_eq!(
-cli["icms_host"], cli["icms_url"].as_str().unwrap().replace("http://", "sis.")
-    );
+    assert_eq!(cli["icms_host"], cli["icms_url"].as_str().unwrap().replace("http://", "sis."));
 
     // Simulate a kill between the POST and the write of its state record.
     egs("hub", "state rm nvcf/compute[west]/registration");

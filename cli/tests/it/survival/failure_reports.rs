@@ -66,10 +66,12 @@ fn a_timeout_reports_the_pod_the_pvc_and_their_events() {
     chart(&project, &[WEB, &DATABASE.replace("accessModes", "storageClassName: never-bound, accessModes"), &crashing]);
     app(&project, "timeout: 4s, values: {image: never-scheduled}");
     project.failing_apply();
-project.await_text_in("Event", "ProvisioningFailed");
-project.await_text_in("Event", "FailedScheduling");
-project.await_text_in("Pod", "CrashLoopBackOff");
-project.failing_apply().assert_stderr("event ProvisioningFailed")
+    project.await_text_in("Event", "ProvisioningFailed");
+    project.await_text_in("Event", "FailedScheduling");
+    project.await_text_in("Pod", "CrashLoopBackOff");
+    project
+        .failing_apply()
+        .assert_stderr("event ProvisioningFailed")
         .assert_stderr(&format!("Deployment {}/web has 0 of 1 pods ready", project.name()))
         .assert_stderr("event FailedScheduling: 0/3 nodes are available: Insufficient nvidia.com/gpu")
         .assert_stderr(&format!("PersistentVolumeClaim {}/data-db-0 is not bound", project.name()))

@@ -149,8 +149,8 @@ fn a_failed_release_names_what_is_unready_and_is_planned_until_it_succeeds() {
     app(&project, "timeout: 2s, values: {image: never-ready}");
     let reason = format!("Deployment {}/web has 0 of 1 pods ready", project.name());
     project.failing_apply();
-project.await_text_in("Pod", "ImagePullBackOff");
-project.failing_apply().assert_stderr(&reason);
+    project.await_text_in("Pod", "ImagePullBackOff");
+    project.failing_apply().assert_stderr(&reason);
     assert_eq!(project.plan().change("app")["reasons"], json!(["incomplete"]));
     app(&project, "values: {image: web}");
     project.apply();

@@ -52,7 +52,7 @@ fn a_lookup_that_times_out_names_its_object() {
         )],
     );
     project.await_text_in("Pod", "ImagePullBackOff");
-project.failing_apply().assert_stderr("p is not ready (ImagePullBackOff)");
+    project.failing_apply().assert_stderr("p is not ready (ImagePullBackOff)");
 }
 
 #[test]
