@@ -2,10 +2,10 @@
 //! error.
 
 mod annotation;
-mod audience;
 mod diagnostic;
 mod echo;
 mod heartbeat;
+mod notifier;
 
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
