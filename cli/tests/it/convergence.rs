@@ -1,7 +1,7 @@
 //! A randomised test: after edits are applied in place, the live objects must equal those of a fresh install of the
 //! same config.
 //!
-//! `docs/architecture.md` lists the environment variables for longer runs.
+//! `docs/testing.md` lists the environment variables for longer runs.
 
 mod config;
 mod live;

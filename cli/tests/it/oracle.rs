@@ -1,7 +1,7 @@
 //! A randomised test: after edits to a config and to its cluster, an apply must change exactly what the plan showed,
 //! and must lose no volume that the plan did not flag as data loss.
 //!
-//! Each seed makes every edit once. `docs/architecture.md` lists the environment variables for longer runs.
+//! Each seed makes every edit once. `docs/testing.md` lists the environment variables for longer runs.
 
 mod checks;
 mod edits;
