@@ -49,6 +49,7 @@ pub use plan::{Change, Plan, PlanOptions, disown, plan};
 pub use provider::{Provider, ResourceView};
 pub use redact::{
     DISTINCTIVE_LENGTH, contains_secret, map_by_secrecy, mark_passwords, mark_secrets, mark_secrets_v1, scrub,
+    scrub_text,
 };
 pub use secret_source::{SecretCommand, SecretSource};
 pub use source::{Source, Span};

@@ -59,7 +59,7 @@ struct Reporter<'a> {
 impl Reporter<'_> {
     fn emit(&self, text: &str, event: impl for<'a> Fn(&'a Task, &'a str) -> Event<'a>) {
         if let Some(task) = self.run.task(self.job) {
-            self.run.observer.event(event(task, redact::scrub(Diagnostic::warning(text), &self.secrets).message()));
+            self.run.observer.event(event(task, &redact::scrub_text(text, &self.secrets)));
         }
     }
 
@@ -222,7 +222,7 @@ impl Run {
                     actual = replan().await.map_err(explain)?;
                 }
                 for warning in &actual.warnings {
-                    let scrubbed = redact::scrub(Diagnostic::warning(warning), &reporter.secrets).to_string();
+                    let scrubbed = redact::scrub_text(&warning, &reporter.secrets);
                     if !response.warnings.contains(&scrubbed) {
                         reporter.warn(warning);
                     }

@@ -52,10 +52,10 @@ pub async fn outline(config: &Config, provider: &dyn Provider) -> Result<Outline
         .edges()
         .map(|(first, then, edge)| {
             let inferred = match edge {
-                Edge::Needs | Edge::Reference => None,
+                // Only a plan adds `Affects` edges.
+                Edge::Needs | Edge::Reference | Edge::Affects => None,
                 Edge::Implied => Some(nodes[first].spec.name.to_owned()),
                 Edge::Duplicate => Some("shared".to_owned()),
-                Edge::Affects => Some("probed".to_owned()),
                 Edge::Fact(fact) => Some(fact.clone()),
             };
             OutlineEdge { first, then, inferred }

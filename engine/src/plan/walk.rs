@@ -221,7 +221,7 @@ fn scrub_messages(response: &mut PlanResponse, secrets: &Value) {
             .chain(versions)
     });
     for text in messages.chain(&mut response.warnings) {
-        *text = redact::scrub(Diagnostic::warning(&*text), secrets).to_string();
+        *text = redact::scrub_text(text, secrets);
     }
 }
 

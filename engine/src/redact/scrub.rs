@@ -13,8 +13,13 @@ pub const DISTINCTIVE_LENGTH: usize = 12;
 
 const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-/// Hides the secrets of `inputs` (plain, encoded or decoded) and the credentials of any URL in a diagnostic's text.
+/// Applies [`scrub_text`] to all the text of a diagnostic.
 pub fn scrub(diagnostic: Diagnostic, inputs: &Value) -> Diagnostic {
+    diagnostic.map_text(|text| scrub_text(text, inputs))
+}
+
+/// Hides the secrets of `inputs` (plain, encoded or decoded) and the credentials of any URL in `text`.
+pub fn scrub_text(text: &str, inputs: &Value) -> String {
     let mut forms = Vec::new();
     for secret in inputs.secret_texts() {
         forms.extend(encodings(&secret));
@@ -28,7 +33,7 @@ pub fn scrub(diagnostic: Diagnostic, inputs: &Value) -> Diagnostic {
     forms.retain(|form| !form.is_empty());
     forms.sort_by(|a, b| b.len().cmp(&a.len()).then_with(|| a.cmp(b)));
     forms.dedup();
-    diagnostic.map_text(|text| mask_urls(&forms.iter().fold(text.to_owned(), |text, form| hide(&text, form))))
+    mask_urls(&forms.iter().fold(text.to_owned(), |text, form| hide(&text, form)))
 }
 
 /// Returns the secret itself, its base64, JSON and URL encodings, and its decoded form if it is base64.

@@ -7,15 +7,16 @@ use serde_json::json;
 
 use super::stack::{FLEET, Stack};
 
-/// The SplitMix64 random number generator.
-pub struct Random(pub u64);
+/// A seeded source of random choices.
+pub struct Random(fastrand::Rng);
 
 impl Random {
+    pub fn new(seed: u64) -> Random {
+        Random(fastrand::Rng::with_seed(seed))
+    }
+
     pub fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
-        (mixed ^ (mixed >> 31)) as usize % bound
+        self.0.usize(..bound)
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {

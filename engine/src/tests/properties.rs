@@ -15,7 +15,7 @@ pub(super) fn for_each_seed(seeds: u64, most: usize, check: impl Fn(&mut Random,
         }
     }
     for seed in 0..std::env::var("EGS_TEST_SEEDS").map_or(seeds, |count| count.parse().unwrap()) {
-        let (_printer, mut random) = (SeedPrinter(seed), Random(seed));
+        let (_printer, mut random) = (SeedPrinter(seed), Random::new(seed));
         let (mut model, mut stack) = (Model::random(&mut random, most), Stack::default());
         stack.cloud.lock().seed = random.below(1000);
         stack.parallelism = Some(1 + random.below(6));

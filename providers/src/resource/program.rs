@@ -93,7 +93,7 @@ impl Program {
             process::RunOptions { temp_file: Some(kubeconfig.path()), ..process::RunOptions::within(self.timeout) };
         let ProcessOutput { status, stdout, stderr } = process::run(command, options).await?;
         let secrets = Value::from(json!(self.environment.secret)).into_secret();
-        let stderr = egs_engine::scrub(Diagnostic::error(process::tail(&stderr)), &secrets).to_string();
+        let stderr = egs_engine::scrub_text(&process::tail(&stderr), &secrets);
         Ok(ProcessOutput { status, stdout: stdout.trim_end_matches(['\r', '\n']).to_owned(), stderr })
     }
 

@@ -97,7 +97,7 @@ impl Redactor {
     }
 
     pub fn text(&self, text: &str) -> String {
-        patterns::hide_in_text(egs_engine::scrub(Diagnostic::error(text), &self.secrets).message())
+        patterns::hide_in_text(&egs_engine::scrub_text(text, &self.secrets))
     }
 }
 

@@ -74,7 +74,8 @@ fn images(spec: &Json) -> BTreeMap<String, String> {
     found
 }
 
-fn is_generated(lines: &[DiffLine]) -> bool {
+/// Whether the new value in a diff is one that the chart generates.
+pub(crate) fn is_generated(lines: &[DiffLine]) -> bool {
     lines.iter().any(|line| matches!(line, DiffLine::Added(text) if text == super::mask::GENERATED))
 }
 

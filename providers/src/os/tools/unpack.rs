@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use super::pins::{Format, Package};
@@ -38,8 +39,5 @@ fn from_tar(package: &Package, tar: impl Read, folder: &Path) -> io::Result<()> 
 }
 
 fn create_executable(path: &Path) -> io::Result<File> {
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o755);
-    options.write(true).create_new(true).open(path)
+    File::options().mode(0o755).write(true).create_new(true).open(path)
 }

@@ -119,8 +119,7 @@ fn add_write(
         () if !before.is_null() => (Action::Update, diff::changes(&before, &after, &masks, "")),
         () => (Action::Create, if render_options.is_shown { diff::body(&after, &masks) } else { Vec::new() }),
     };
-    let is_generated = |field: &FieldChange| field.lines.contains(&DiffLine::Added(diff::GENERATED.into()));
-    diff.retain(|field| !(keeps_generated && is_generated(field)));
+    diff.retain(|field| !(keeps_generated && diff::is_generated(&field.lines)));
     for line in diff.iter_mut().flat_map(|field| &mut field.lines) {
         if let DiffLine::Added(text) | DiffLine::Removed(text) | DiffLine::Same(text) = line {
             *text = text.replace(diff::UNKNOWN, ONLY_LIVE).replace(PLACEHOLDER, ONLY_LIVE);

@@ -120,9 +120,7 @@ impl Client {
     ) -> Result<Json, (Option<StatusCode>, RequestError)> {
         let request_error = |kind, what: &str| {
             let secrets = Value::from(json!([self.secrets, token])).into_secret();
-            let what = egs_engine::scrub(Diagnostic::error(what), &secrets);
-            let what: String = what
-                .message()
+            let what: String = egs_engine::scrub_text(what, &secrets)
                 .split_whitespace()
                 .flat_map(|word| word.chars().chain([' ']))
                 .take(CHARACTERS_QUOTED)

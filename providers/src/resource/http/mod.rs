@@ -98,7 +98,7 @@ impl StoredState {
 /// reads the body, which leaves it unknown and keeps it out of the state.
 fn outputs(inputs: &Value, object: Option<&Json>) -> Value {
     let sent = mark_secrets(inputs);
-    let is_echo = |text: String| egs_engine::scrub(Diagnostic::error(&text), &sent).message() != text;
+    let is_echo = |text: String| egs_engine::scrub_text(&text, &sent) != text;
     let guarded = |leaf: &Value| leaf.clone().secret_if(leaf.to_text().is_some_and(is_echo));
     let body = object.map_or_else(Value::unknown, |object| mark_secrets(&object.into()).map_leaves(&guarded));
     Value::map([("body", body.secret_if(inputs.get("secret").as_bool() == Some(true)))])

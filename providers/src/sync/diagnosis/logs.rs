@@ -40,8 +40,7 @@ pub(super) async fn without_secrets(api: &Api, pod: &Json, mut lines: Vec<String
         let texts = data.filter_map(|value| String::from_utf8(STANDARD.decode(value.as_str()?).ok()?).ok());
         secrets.extend(texts.map(|text| Value::from(text).into_secret()));
     }
-    let hidden = egs_engine::scrub(Diagnostic::error(lines.join("\n")), &Value::list(secrets));
-    hidden.message().lines().map(str::to_owned).collect()
+    egs_engine::scrub_text(&lines.join("\n"), &Value::list(secrets)).lines().map(str::to_owned).collect()
 }
 
 /// Redacts from the log lines of a report each string in `values` that is long enough to be a secret.
@@ -50,7 +49,7 @@ pub(crate) fn hide_in_logs(report: Vec<String>, values: &Value) -> Vec<String> {
     let texts =
         values.map_leaves(&|leaf| leaf.clone().secret_if(leaf.as_str().is_some_and(|text| text.len() >= SHORTEST)));
     let hide = |line: String| match line.trim_start().starts_with(LOG_LINE) {
-        true => egs_engine::scrub(Diagnostic::error(line), &texts).to_string(),
+        true => egs_engine::scrub_text(&line, &texts),
         false => line,
     };
     report.into_iter().map(hide).collect()

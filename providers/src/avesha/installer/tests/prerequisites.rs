@@ -84,7 +84,6 @@ fn the_short_flags_of_logins_mark_a_line_as_secret() {
     assert_eq!(lines.map(|line| commands(line).1.has_secret()), [true, true, false]);
 }
 
-#[cfg(unix)]
 #[test]
 fn lines_run_in_order_until_one_fails() {
     let (_, command) = commands("echo one | cat\necho password=two | cat\ntrue | false\necho three | cat");
