@@ -30,10 +30,11 @@ pub(super) fn provider_errors(eval: &EvalContext, nodes: &mut [Planned]) -> Vec<
 /// exempt: their names are correct, and refer to objects that an operator creates.
 pub(super) fn missing_object_warnings(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnostic> {
     let warning = |node: usize, MissingObject { fact, label, name, existing_names }: &MissingObject| {
-        let (resource, sort) = (&graph.nodes[node], fact.strip_suffix(name)?);
-        let beside =
+        let (resource, prefix) = (&graph.nodes[node], fact.strip_suffix(name)?);
+        let on_cluster =
             nodes.iter().zip(&graph.cluster_ids).filter(|(_, cluster_id)| **cluster_id == graph.cluster_ids[node]);
-        let provided = beside.flat_map(|(planned, _)| &planned.facts.provides).filter_map(|it| it.strip_prefix(sort));
+        let provided =
+            on_cluster.flat_map(|(planned, _)| &planned.facts.provides).filter_map(|it| it.strip_prefix(prefix));
         let known: BTreeSet<&str> =
             provided.filter(|it| !it.contains(' ')).chain(existing_names.iter().map(String::as_str)).collect();
         if known.contains(name.as_str()) || resource.built_in.is_some() {
@@ -48,7 +49,7 @@ pub(super) fn missing_object_warnings(graph: &Graph, nodes: &[Planned]) -> Vec<D
         .iter()
         .enumerate()
         .flat_map(|(node, planned)| planned.facts.missing_objects.iter().map(move |it| (node, it)));
-    all.filter_map(|(node, missing_object_warnings)| warning(node, missing_object_warnings)).collect()
+    all.filter_map(|(node, missing)| warning(node, missing)).collect()
 }
 
 /// Returns one error for each pair of resources that own the same objects, since two releases of one chart may share

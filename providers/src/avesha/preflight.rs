@@ -78,7 +78,8 @@ pub(super) async fn software(api: &Api, requirements: &Requirements<'_>) -> Resu
         let found = deployments.iter().chain(&sets).filter(|it| is_named(it, names));
         let found = BTreeSet::from_iter(found.filter_map(|it| it["metadata"]["namespace"].as_str()).map(str::to_owned));
         let others = Vec::from_iter(found.difference(&requirements.namespaces).cloned());
-        let mut workloads = requirements.objects.iter().filter(|it| crate::object::diff::is_workload(&it.object));
+        let mut workloads =
+            requirements.objects.iter().filter(|it| crate::object::diff::has_rolling_updates(&it.object));
         match (workloads.any(|it| is_named(&it.body, names)), found.is_empty()) {
             // Two PostgreSQL servers do not conflict, unlike two operators.
             (true, _) if !others.is_empty() && check != "postgresql" => Check::warn(

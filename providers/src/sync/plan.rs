@@ -101,7 +101,7 @@ pub(crate) async fn plan_sync(
     // A hook, a pod or a custom resource of this same step may still install a missing CRD. That is too late for the
     // objects of a Helm release, which Helm cannot render until their kinds are served.
     let may_bring_a_kind = |ObjectChange { object, .. }: &ObjectChange| {
-        let runs = diff::is_workload(object) || matches!(&*object.kind, "Job" | "Pod" | "APIService");
+        let runs = diff::has_rolling_updates(object) || matches!(&*object.kind, "Job" | "Pod" | "APIService");
         (runs || DeletePhase::of(object) == DeletePhase::CustomResource)
             && sync_plan.unserved.iter().all(|(other, _)| other != object)
     };

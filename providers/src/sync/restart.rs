@@ -14,7 +14,7 @@ use serde_json::{Value as Json, json};
 
 use super::plan::SyncPlan;
 use crate::cluster::{Api, Verb, Waiter, Write};
-use crate::object::diff::is_workload;
+use crate::object::diff::has_rolling_updates;
 use crate::object::{self, Desired, Fact, ObjectKey, each};
 
 /// The annotation that `kubectl rollout restart` sets.
@@ -90,7 +90,7 @@ impl Restarts {
     pub fn readers<'a>(objects: impl IntoIterator<Item = &'a Desired>) -> Vec<SecretReader> {
         objects
             .into_iter()
-            .filter(|desired| is_workload(&desired.object))
+            .filter(|desired| has_rolling_updates(&desired.object))
             .flat_map(|it| readers_in(&it.object, &it.body["spec"]["template"]["spec"]))
             .collect()
     }

@@ -10,7 +10,7 @@ use super::storage::claims;
 use super::{Check, Requirements, pods};
 use crate::cluster::Api;
 use crate::inspect::{list, name};
-use crate::object::diff::{is_workload, nanos};
+use crate::object::diff::{has_rolling_updates, nanos};
 use crate::object::{self, Desired, each};
 use crate::os::words::join_limited;
 
@@ -29,7 +29,7 @@ struct NamespaceUsage<'a> {
 }
 
 pub(super) async fn check(api: &Api, requirements: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic> {
-    let counts = |it: &&Desired| requirements.created.contains(&it.object) || is_workload(&it.object);
+    let counts = |it: &&Desired| requirements.created.contains(&it.object) || has_rolling_updates(&it.object);
     let namespaces = requirements.objects.iter().filter(counts).filter_map(|it| it.object.namespace.as_deref());
     let (mut checks, mut is_limited) = (Vec::new(), false);
     for namespace in BTreeSet::from_iter(namespaces) {
@@ -51,7 +51,7 @@ pub(super) async fn check(api: &Api, requirements: &Requirements<'_>) -> Result<
         let nodes = list(api, "v1", "Node", None).await?.len() as i128;
         let mut usage = NamespaceUsage { objects: Vec::new(), nodes, defaults: defaults.cloned().collect() };
         for desired in there.clone().filter(counts) {
-            let live = if is_workload(&desired.object) { api.get(&desired.object).await? } else { None };
+            let live = if has_rolling_updates(&desired.object) { api.get(&desired.object).await? } else { None };
             usage.objects.push((desired, live.map(|body| Desired { body, ..desired.clone() })));
         }
         for quota in &quotas {

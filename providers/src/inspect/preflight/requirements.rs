@@ -121,7 +121,7 @@ impl<'a> Requirements<'a> {
                 &object.object,
             );
             self.created.extend((object.action == Action::Create).then(|| object.object.clone()));
-            if crate::object::diff::is_workload(&object.object) {
+            if crate::object::diff::has_rolling_updates(&object.object) {
                 let namespace = object.object.namespace.as_deref();
                 self.add(&["list"], &of_kind("apps/v1", "ReplicaSet", namespace));
                 self.add(&["list"], &object::core("Pod", namespace, ""));

@@ -15,7 +15,7 @@ use crate::object::{group, is_secret};
 use crate::os::words::join_limited;
 
 /// Whether the object is a workload that replaces its pods when its pod template changes.
-pub(crate) fn is_workload(object: &Object) -> bool {
+pub(crate) fn has_rolling_updates(object: &Object) -> bool {
     group(&object.api_version) == "apps" && matches!(&*object.kind, "Deployment" | "StatefulSet" | "DaemonSet")
 }
 
@@ -85,13 +85,13 @@ fn restart(change: &ObjectChange, after: &Json) -> Option<String> {
     let kind = (group(&object.api_version), object.kind.as_str());
     if change.action == Action::Replace {
         let runs_once = matches!(kind, ("batch", "Job") | ("", "Pod"));
-        return (runs_once || is_workload(object)).then(|| {
+        return (runs_once || has_rolling_updates(object)).then(|| {
             if runs_once { "it is replaced, and runs again" } else { "it is replaced: all its pods stop first" }.into()
         });
     }
     let template = if kind == ("", "Pod") { "spec.containers" } else { "spec.template." };
     let causes: Vec<_> = change.diff.iter().filter(|field| field.path.starts_with(template)).collect();
-    if causes.is_empty() || spec["replicas"] == 0 || !(is_workload(object) || kind == ("", "Pod")) {
+    if causes.is_empty() || spec["replicas"] == 0 || !(has_rolling_updates(object) || kind == ("", "Pod")) {
         return None;
     }
     let paths = causes.iter().map(|field| field.path.trim_start_matches("spec.template.").trim_start_matches("spec."));

@@ -19,7 +19,7 @@ mod quantity;
 
 pub(crate) use derived::{changes_headless, with_new_defaults};
 pub(crate) use dropped::{Extent, empties_a_map, without_dropped, without_unowned_empty_lists};
-pub(crate) use effects::{effects, is_generated, is_workload, lost_fields};
+pub(crate) use effects::{effects, has_rolling_updates, is_generated, lost_fields};
 pub(crate) use fields::{body, changes, content};
 pub(crate) use mask::{Masks, UNKNOWN, differing, former_secret_texts, mark_fields, secret_texts, with_dummy_secrets};
 pub(crate) use merge::{MergeMode, PriorState, merge_patch, merged};

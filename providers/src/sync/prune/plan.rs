@@ -113,7 +113,7 @@ pub(crate) async fn plan(
         .dependents
         .iter()
         .flat_map(|record| &record.provider_data.objects)
-        .any(crate::object::diff::is_workload);
+        .any(crate::object::diff::has_rolling_updates);
     let is_first = |object: &Object| {
         let is_operated = namespaces.iter().any(|namespace| object.namespace.as_ref() == Some(&namespace.name));
         is_operated && remove_first.iter().any(|remove_first| remove_first.kind == object.kind)
