@@ -31,7 +31,8 @@ pub(crate) struct Package {
     /// The digest of every file's path and content. An edited copy keeps the digest of the original.
     pub digest: String,
     pub features: TemplateFeatures,
-    /// The paths, within the chart, of the templates that use `lookup` or `.Capabilities.APIVersions`.
+    /// The paths under `templates/`, in the chart or a subchart, of the templates that use `lookup` or
+    /// `.Capabilities.APIVersions`.
     cluster_templates: BTreeSet<String>,
     /// Whether the chart or a subchart has a `crds/` folder.
     pub has_crds: bool,
@@ -75,21 +76,16 @@ impl Package {
             digest.update((part.len() as u64).to_le_bytes());
             digest.update(part);
         }
-        let asks = |bytes: &[u8]| {
-            let text = String::from_utf8_lossy(bytes);
-            text.contains("lookup ") || text.contains("Capabilities.APIVersions")
-        };
-        let cluster_templates = files
-            .iter()
-            .filter(|(name, bytes)| name.contains("templates/") && asks(bytes))
-            .map(|(name, _)| name.clone())
-            .collect();
+        let mut cluster_templates = BTreeSet::new();
         let (mut features, mut has_crds, mut crds_with_markers) = (TemplateFeatures::default(), false, Vec::new());
         for (name, bytes) in unpacked(files, &mut budget).map_err(|error| invalid(error.to_string()))? {
             // Helm renders a template whatever its encoding.
             let text = &*String::from_utf8_lossy(&bytes);
             if (is_template(&name) || !name.ends_with(".md")) && !name.ends_with("NOTES.txt") {
                 features.scan(text);
+            }
+            if text.contains("lookup ") || text.contains("Capabilities.APIVersions") {
+                cluster_templates.extend(path_in_templates(&name).map(str::to_owned));
             }
             has_crds |= name.contains("crds/") && !is_template(&name);
             if name.contains("crds/") && text.contains(SOURCE.trim_start()) {
@@ -160,7 +156,7 @@ impl Package {
     /// Whether a render error was raised by `fail` or `required` in a template that queries the cluster.
     pub fn is_cluster_check_error(&self, error: &str) -> bool {
         error.contains("execution error")
-            && self.cluster_templates.iter().any(|template| error.contains(&format!("/{template}:")))
+            && self.cluster_templates.iter().any(|template| error.contains(&format!("/templates/{template}:")))
     }
 }
 
@@ -279,4 +275,28 @@ fn read_archive(archive: impl Read, files: &mut Files, budget: &mut u64) -> io::
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::os::archive::Archive;
+
+    #[test]
+    fn a_check_of_the_cluster_is_recognised_in_an_archived_subchart() {
+        let chart = tempfile::tempdir().unwrap();
+        fs::write(chart.path().join("Chart.yaml"), "name: web\nversion: 1.0.0").unwrap();
+        fs::create_dir(chart.path().join("charts")).unwrap();
+        let mut subchart = Archive::create(&chart.path().join("charts/db-2.0.0.tgz")).unwrap();
+        subchart
+            .add("db/templates/check.yaml", br#"{{ required "no login" (lookup "v1" "Secret" "a" "b") }}"#)
+            .unwrap();
+        subchart.add("db/templates/plain.yaml", br#"{{ required "no tag" .Values.tag }}"#).unwrap();
+        subchart.finish().unwrap();
+        let package = Package::read(chart.path().to_owned(), None).unwrap();
+        assert!(
+            package.is_cluster_check_error("execution error at (web/charts/db/templates/check.yaml:1:3): no login")
+        );
+        assert!(!package.is_cluster_check_error("execution error at (web/charts/db/templates/plain.yaml:1:3): no tag"));
+    }
 }

@@ -22,7 +22,7 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r#"((?i-u:[\w.-]*passw[\w.-]*)["']?[ \t]*[:=][ \t]*)[^\s|>].*"#,
         r#"(name: ["']?(?i-u:\w*_key)["']?\s+value: ).*"#,
     ];
-    patterns.iter().filter_map(|pattern| Regex::new(pattern).ok()).collect()
+    patterns.map(|pattern| Regex::new(pattern).expect("the patterns are constants")).into()
 });
 
 pub(super) fn hide_in_text(text: &str) -> String {

@@ -33,12 +33,10 @@ impl Deploy {
         let cause = error.message().lines().next().unwrap_or_default().to_owned();
         let subject = if self.ctx.is_upgrade { "Upgrade" } else { "Release" };
         let description = format!("{subject} {:?} failed: {cause}", self.ctx.release.name);
-        // If the release record cannot be updated, report the original error. The next run marks the pending revision
-        // as failed.
-        if failed.store_as(api, RevisionStatus::Failed, Some(&description)).await.is_err() {
-            return error.into();
-        }
+        let is_stored = failed.store_as(api, RevisionStatus::Failed, Some(&description)).await.is_ok();
         let undone = match self.rollback_target() {
+            // No revision may follow a pending one, which the next run marks as failed.
+            _ if !is_stored => Ok(None),
             Some(base) if spec.rolls_back => self.roll_back(api, base, &failed, &cause, step).await,
             None if spec.rolls_back => self.undo_install(api, &failed, step).await.map(|()| None),
             _ if spec.flags.cleans_up_on_failure && self.ctx.is_upgrade => {
