@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use egs_engine::{Config, Diagnostic, Value, is_secret_key, mark_secrets};
+use egs_engine::{Config, Value, is_secret_key, mark_secrets};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value as Json;
 

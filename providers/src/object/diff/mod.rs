@@ -28,7 +28,8 @@ pub(crate) use owners::{Manager, Owners};
 pub(crate) use path::Pattern;
 pub(crate) use preserve::{conflicting_fields, preserved};
 #[cfg(any(test, fuzzing))]
-pub(crate) use quantity::{invalid_quantities, is_same, nanos};
+pub(crate) use quantity::is_same;
+pub(crate) use quantity::{invalid_quantities, nanos};
 
 #[cfg(test)]
 mod tests;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use egs_engine::provider::{DiffLine, FieldChange, ObjectChange};
+use egs_engine::provider::{DiffLine, ObjectChange};
 use egs_engine::{Action, OfflineDiff, UncomparedReason};
 use serde_json::{Value as Json, json};
 

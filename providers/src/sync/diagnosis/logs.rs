@@ -2,7 +2,7 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use egs_engine::{Diagnostic, Value, mark_passwords, mask_lines};
+use egs_engine::{Value, mark_passwords, mask_lines};
 use serde_json::Value as Json;
 
 use crate::cluster::Api;
