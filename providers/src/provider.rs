@@ -148,7 +148,8 @@ impl Kubernetes {
         images::inventory(&self.0, self, config).await
     }
 
-    /// Returns the tokens of an EGS project's accounts, in the order of `accounts`. `hub` is the controller's cluster.
+    /// Returns the tokens of a project's accounts on Avesha's EGS platform, in the order of `accounts`. `hub` is the
+    /// cluster of the EGS controller.
     pub async fn tokens(
         &self,
         hub: &Cluster,

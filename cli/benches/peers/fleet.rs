@@ -1,4 +1,5 @@
-//! Measures egs on a hub and twenty worker clusters, each with its own API server, using the EGS vendor's charts.
+//! Measures egs on a hub and twenty worker clusters, each with its own API server, using the EGS vendor's charts. The
+//! vendor is Avesha, and EGS is its GPU platform.
 
 use serde_json::{Map, Value, json};
 

@@ -1,4 +1,5 @@
-//! Measures Helmfile on the releases of the EGS vendor's sample config.
+//! Measures Helmfile on the releases of the EGS vendor's sample config. The vendor is Avesha, and EGS is its GPU
+//! platform.
 
 use serde_json::json;
 

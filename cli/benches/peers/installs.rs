@@ -1,4 +1,5 @@
-//! One round of measurements with each tool: install, plan and destroy the EGS vendor's sample config.
+//! One round of measurements with each tool: install, plan and destroy the EGS vendor's sample config. The vendor is
+//! Avesha, and EGS is its GPU platform.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -1,6 +1,6 @@
 //! Benchmarks egs against its peers (Helmfile, OpenTofu and the EGS vendor's scripts) on fresh sandboxes, which are
 //! local API servers. `.ci/bench` fetches the programs and starts this binary. `docs/performance.md` describes the
-//! method.
+//! method. The vendor is Avesha, and EGS is its GPU platform.
 
 mod bucket;
 mod chart;

@@ -1,4 +1,5 @@
-//! The EGS vendor's sample config, and its seven Helm releases in the form that the other tools need.
+//! The EGS vendor's sample config, and its seven Helm releases in the form that the other tools need. The vendor is
+//! Avesha, and EGS is its GPU platform.
 
 use serde_json::{Value, json};
 

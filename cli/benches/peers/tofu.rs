@@ -1,4 +1,5 @@
-//! Measures OpenTofu and its Helm provider on the releases of the EGS vendor's sample config.
+//! Measures OpenTofu and its Helm provider on the releases of the EGS vendor's sample config. The vendor is Avesha, and
+//! EGS is its GPU platform.
 
 use std::fs;
 

@@ -64,7 +64,7 @@ pub enum Command {
     Output(OutputArgs),
     /// Show whether each resource is healthy, and exit with 1 if any is not
     Status(QueryArgs),
-    /// Print the token of an EGS user or of a slice
+    /// Print the token of an EGS user, or of a slice (a group of namespaces)
     Token(TokenArgs),
     /// Collect objects, events, logs and history into one archive, with secrets redacted
     Troubleshoot(TroubleshootArgs),

@@ -22,7 +22,8 @@ pub struct InitArgs {
     /// The kubeconfig context of the main cluster
     #[arg(long, value_name = "CONTEXT", visible_aliases = ["kubecontext", "controller-context"])]
     pub hub: Option<String>,
-    /// The contexts of EGS's workers, NVCF's compute clusters or KKP's further seeds [default: the hub alone]
+    /// The contexts of the clusters that run the workloads: workers for `egs`, compute clusters for `nvcf`, or seed
+    /// clusters for `kkp` [default: the hub alone]
     #[arg(long, value_name = "CONTEXTS", value_delimiter = ',', visible_aliases = ["kubecontext-list", "worker-context"])]
     pub workers: Vec<String>,
     /// Answer one of init's questions; for EGS these are version, project and charts
@@ -45,13 +46,19 @@ pub enum Platform {
     Egs,
     /// Small charts that imitate EGS, for the sandbox
     Demo,
+    /// cert-manager
     #[value(alias = "cert-manager")]
     CertManager,
+    /// Envoy Gateway, with one Gateway
     Gateway,
+    /// The KubeRay TPU webhook
     #[value(alias = "tpu-webhook")]
     TpuWebhook,
+    /// Kubeflow Arena, with its training operators
     Arena,
+    /// NVIDIA Cloud Functions
     Nvcf,
+    /// The Kubermatic Kubernetes Platform
     Kkp,
 }
 
@@ -87,6 +94,7 @@ pub struct PreflightArgs {
     pub fleet: FleetArgs,
 }
 
+// A token signs a user in to the EGS UI. A slice is a group of namespaces that share a network across clusters.
 #[derive(Args)]
 pub struct TokenArgs {
     /// The EGS project [default: the one in the config]
@@ -95,7 +103,7 @@ pub struct TokenArgs {
     /// The users whose tokens to print [default: the project's administrator]
     #[arg(short, long = "username", value_name = "NAMES", value_delimiter = ',')]
     pub usernames: Vec<String>,
-    /// Print this slice's token instead
+    /// Print the token that is limited to this slice (a group of namespaces) instead
     #[arg(short, long)]
     pub slice: Option<String>,
     /// Print the slice's read-only token
@@ -144,7 +152,7 @@ pub struct ImagesArgs {
     /// Read the password for --username from standard input
     #[arg(long, requires = "username")]
     pub password_stdin: bool,
-    /// Connect to the --push registry without TLS, which is the default only on loopback
+    /// Use plain HTTP for the --push registry [default: only on loopback]
     #[arg(long, requires = "push")]
     pub plain_http: bool,
     /// Print where each image would go, and copy nothing
@@ -163,12 +171,13 @@ pub struct ImagesArgs {
     pub overrides: Overrides,
 }
 
+// A bundle is an archive of the config's remote charts and manifests, for a machine without internet access.
 #[derive(Args)]
 pub struct BundleArgs {
     /// The file to write
     #[arg(long, value_name = "FILE", default_value = "egs-bundle.tar.gz", value_parser = path())]
     pub out: PathBuf,
-    /// Load this bundle into the cache instead of writing one
+    /// Load this bundle into the download cache instead of writing one
     #[arg(long, value_name = "FILE", conflicts_with = "out", value_parser = path())]
     pub load: Option<PathBuf>,
     #[command(flatten)]

@@ -1,5 +1,5 @@
 //! `egs token`, which prints the login token of a user or a slice on Avesha's EGS platform. The tokens are on the hub,
-//! the cluster that runs the EGS controller.
+//! the cluster that runs the EGS controller. A *slice* is a group of namespaces that share a network across clusters.
 
 use egs_engine::Diagnostic;
 use egs_providers::avesha::{self, Account};

@@ -1,5 +1,5 @@
 //! Tests of the built-in EGS modules, and of running the vendor's `egs-installer-config.yaml` directly, on the demo
-//! charts.
+//! charts. The vendor is Avesha, and EGS is its GPU platform.
 
 mod deregistration;
 mod modules;

@@ -1,4 +1,6 @@
-//! Tests of the built-in modules for platforms other than EGS. Each runs on its example in `fixtures/platforms`.
+//! Tests of the built-in modules for platforms other than EGS. Each runs on its example in `fixtures/platforms`. EGS is
+//! Avesha's GPU platform. The platforms include Kubeflow Arena, NVIDIA Cloud Functions (`nvcf`) and the Kubermatic
+//! Kubernetes Platform (`kkp`).
 
 mod arena;
 mod catalogue;

@@ -1,4 +1,5 @@
-//! Tests of the commands and modules that replace the EGS vendor's helper scripts.
+//! Tests of the commands and modules that replace the EGS vendor's helper scripts. The vendor is Avesha, and EGS is its
+//! GPU platform.
 
 mod air_gap;
 mod convert;

@@ -1,6 +1,6 @@
 //! Tests on the EGS vendor's real config and charts. They run only with `--ignored`, and with `EGS_UPSTREAM` set to a
 //! checkout of `kubeslice-ent/egs-installation`. The comparisons with the vendor's scripts also need bash, helm,
-//! kubectl, jq and the Go yq on `PATH`.
+//! kubectl, jq and the Go yq on `PATH`. The vendor is Avesha, and EGS is its GPU platform.
 
 mod checkout;
 mod comments;

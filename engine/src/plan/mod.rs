@@ -69,7 +69,7 @@ pub struct Plan {
     warnings: Vec<Diagnostic>,
     pub(crate) options: PlanOptions,
     pub(crate) state: State,
-    /// Whether `state` was read from the backend. If not, it is new, and no other run has its lineage.
+    /// Whether `state` was read from the backend. If not, it is new, and no other run has its lineage (its id).
     pub(crate) has_stored_state: bool,
     pub(crate) eval: Arc<EvalContext>,
     /// The plan for each node of the graph.

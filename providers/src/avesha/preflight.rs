@@ -1,4 +1,5 @@
-//! The preflight checks for EGS: GPU and gateway nodes, and the software that a worker needs.
+//! The preflight checks for EGS: GPU and gateway nodes, and the software that a worker needs. EGS is Avesha's GPU
+//! platform.
 
 use std::collections::BTreeSet;
 

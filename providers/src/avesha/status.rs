@@ -1,4 +1,4 @@
-//! Adds the EGS UI's URL and the state of the EGS licence to the output of `egs status`.
+//! Adds the EGS UI's URL and the state of the EGS licence to the output of `egs status`. EGS is Avesha's GPU platform.
 
 use egs_state::Object;
 

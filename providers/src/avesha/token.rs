@@ -1,4 +1,5 @@
-//! Reads the access tokens that the EGS controller issues for a project's users and slices.
+//! Reads the access tokens that the EGS controller issues for a project's users and slices. EGS is Avesha's GPU
+//! platform. A *slice* is a group of namespaces that share a network across clusters.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;

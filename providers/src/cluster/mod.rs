@@ -1,7 +1,7 @@
 //! A client for one Kubernetes API server, which handles objects as untyped JSON. Every request has a timeout.
 //!
-//! The most widely awaited futures are boxed. Otherwise the compiler proves `Send` through them for every caller, which
-//! doubles the crate's build time.
+//! The futures with the most callers are boxed. Otherwise the compiler proves `Send` through them for every caller,
+//! which doubles the crate's build time.
 
 mod access;
 mod discovery;
@@ -62,7 +62,7 @@ pub(crate) struct Api {
     groups: discovery::Groups,
     /// The cache of GET responses, which exists only while egs is planning.
     cache: Mutex<Option<Arc<read_cache::ReadCache>>>,
-    /// Limits concurrent CRD writes, and orders them by urgency.
+    /// Limits concurrent CRD writes, and serves first the step that has the longest chain of steps waiting for it.
     crd_writes: queue::Queue,
     /// The digests of the new CRDs that have passed a dry run.
     dry_run_crds: Mutex<HashSet<Vec<u8>>>,
@@ -128,8 +128,8 @@ impl Api {
         self.path(&object.into(), Some(&object.name), &[]).await
     }
 
-    /// Lists the objects of a core kind in a namespace that match the field selector `field`. The server supports few
-    /// fields.
+    /// Lists the objects of a core kind in a namespace that match the field selector `field`. The server supports only
+    /// a few fields in selectors.
     pub async fn list_where(&self, kind: &str, namespace: &str, field: &str) -> Result<Vec<Json>, ApiError> {
         let query = Query { name: None, ..Query::from(&crate::object::core(kind, Some(namespace), "")) };
         Ok(self.listing(&query, &[("fieldSelector", field.to_owned())], JSON).await?.items)
@@ -185,8 +185,8 @@ impl Api {
         }
     }
 
-    /// Deletes an object without waiting for it to disappear. This is for objects that no plan lists, such as a release
-    /// record.
+    /// Deletes an object without waiting for it to disappear. This is for objects that no plan lists, such as Helm's
+    /// release Secret.
     pub async fn delete(&self, object: &Object) -> Result<(), ApiError> {
         self.delete_with(object, DeleteOptions::default()).await
     }

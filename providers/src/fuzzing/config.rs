@@ -1,5 +1,5 @@
 //! Fuzz targets for YAML, expressions, `egs.yaml` and the Bash installer's config. They compile the input with the real
-//! resource types, and never connect to a cluster.
+//! resource types, and never connect to a cluster. The Bash installer is Avesha's, for its EGS platform.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};

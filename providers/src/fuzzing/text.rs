@@ -25,8 +25,8 @@ pub(super) fn helm_flags(input: &[u8]) -> Result<(), Vec<Diagnostic>> {
     Ok(())
 }
 
-/// Parses each line as a duration, a digest, a quantity and a field path, and redacts it as a secret from an API server
-/// message.
+/// Parses each line as a duration, a digest, a quantity and a field path. Also treats each line as a secret, and
+/// redacts it from the whole input, as if that were an error from the API server.
 pub(super) fn small_parsers(input: &[u8]) -> Result<(), Vec<Diagnostic>> {
     let text = String::from_utf8_lossy(input);
     let object = json!({"spec": {"containers": [{"name": "web", "args": ["a"]}], "a.b": 1}});

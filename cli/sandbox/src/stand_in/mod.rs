@@ -1,5 +1,5 @@
 //! The *stand-ins*, which simulate operators in the sandbox, where no real pod runs. Most are YAML rules in
-//! `stand-ins/`, and the rest are code.
+//! `stand-ins/`, and the rest are code. NVCF is NVIDIA Cloud Functions.
 //!
 //! One task serves all clusters, since a rule may write to one cluster because of an object on another.
 

@@ -1,4 +1,5 @@
-//! The schema of the YAML rule files that define the stand-ins, which are the sandbox's simulated operators.
+//! The schema of the YAML rule files that define the stand-ins, which are the sandbox's simulated operators. NVCF is
+//! NVIDIA Cloud Functions.
 
 use std::collections::BTreeSet;
 

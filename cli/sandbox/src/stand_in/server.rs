@@ -1,4 +1,5 @@
-//! Serves the sandbox's mock HTTP APIs on loopback. Each mock has its name as its path prefix.
+//! Serves the sandbox's mock HTTP APIs on loopback. Each mock has its name as its path prefix. NVCF is NVIDIA Cloud
+//! Functions.
 
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, PoisonError};

@@ -1,4 +1,5 @@
-//! `egs init`, which writes a first config for a platform.
+//! `egs init`, which writes a first config for a platform. The platforms include Kubeflow Arena, NVIDIA Cloud Functions
+//! (`nvcf`) and the Kubermatic Kubernetes Platform (`kkp`).
 
 mod demo;
 mod egs;

@@ -16,7 +16,7 @@ pub async fn body(
     let (mut secrets, mut inputs) = (String::new(), String::new());
     for input in module.inputs.iter().filter(|input| !input.name.contains('.')) {
         let key = input.name.as_str();
-        // Arena takes its chart from `installer` unless it is given another, so ask for that input too.
+        // The module for Kubeflow Arena takes its chart from `installer` by default, so that input is needed too.
         let is_needed = input.required || (name, key) == ("arena", "installer");
         let value = match key {
             "compute" => by_cluster(clusters.workers().map(|worker| (worker, worker))),

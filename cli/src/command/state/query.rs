@@ -67,8 +67,8 @@ pub async fn pull(layout: &Layout, serial: Option<u64>, args: &StackArgs, ui: &U
     Ok(Exit::Success)
 }
 
-/// Reads the stored state. If there is none it prints a note, so that a forgotten `--sandbox` does not look like an
-/// empty stack.
+/// Reads the stored state. If there is none it prints a note, because a sandbox has its own state, and a user who
+/// forgot `--sandbox` would think that the stack is empty.
 pub async fn read(layout: &Layout, query: &QueryArgs, ui: &Ui) -> Result<Option<State>, Vec<Diagnostic>> {
     let stack = Stack::open(layout, &query.stack, Scope::StateOnly, ui)?;
     let state = stack.state().await?;

@@ -1,4 +1,5 @@
-//! Each guide in `docs/guides/` is followed from top to bottom, in a sandbox of its own.
+//! Each guide in `docs/guides/` is followed from top to bottom, in a sandbox of its own. The vendor is Avesha, and EGS
+//! is its GPU platform.
 
 use super::shell::{follow, parse};
 use super::steps::commands;

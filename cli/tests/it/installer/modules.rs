@@ -1,4 +1,4 @@
-//! Tests of the built-in EGS modules, used from an `egs.yaml`.
+//! Tests of the built-in EGS modules, used from an `egs.yaml`. The vendor is Avesha, and EGS is its GPU platform.
 
 use serde_json::json;
 

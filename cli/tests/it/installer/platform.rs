@@ -1,4 +1,4 @@
-//! Helpers that read the releases, Secrets and Services of an EGS install from a cluster.
+//! Helpers that read the releases, Secrets and Services of an EGS install from a cluster. EGS is Avesha's GPU platform.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;

@@ -1,4 +1,4 @@
-//! Tests of config edits that remove something on which the rest of EGS depends.
+//! Tests of config edits that remove something on which the rest of EGS depends. EGS is Avesha's GPU platform.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,5 @@
-//! Tests of `egs modules`, and of the errors for invalid module inputs.
+//! Tests of `egs modules`, and of the errors for invalid module inputs. The platforms include Kubeflow Arena, NVIDIA
+//! Cloud Functions (`nvcf`) and the Kubermatic Kubernetes Platform (`kkp`).
 
 use serde_json::json;
 

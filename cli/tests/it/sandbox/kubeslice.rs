@@ -1,4 +1,5 @@
-//! Tests of the sandbox's simulation of KubeSlice's operators, mostly driven by Helm and plain API calls.
+//! Tests of the sandbox's simulation of KubeSlice's operators, mostly driven by Helm and plain API calls. A *slice* is
+//! a group of namespaces that share a network across clusters.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, PostParams};

@@ -1,5 +1,5 @@
-//! Tests of two keys of a chart resource. `early_hooks` runs its pre-install hooks while some values are still unknown,
-//! and `uses_kinds` declares kinds that it needs.
+//! Tests of two keys of a chart resource. `early_hooks` runs the chart's pre-install hooks while some values are still
+//! unknown, and `uses_kinds` declares the Kubernetes kinds that the chart needs.
 
 use serde_json::{Value, json};
 

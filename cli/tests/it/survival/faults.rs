@@ -197,7 +197,7 @@ fn unavailable_webhooks_and_api_services_are_waited_for_or_bypassed() {
     hub.apply(json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
         "metadata": {"name": "v1.dead.example.com"}, "spec": spec}));
 
-    // As in the EGS worker chart, the webhook and the objects that it validates are written before its pod is up.
+    // As in many operators' charts, the webhook and the objects that it validates are written before its pod is up.
     project.write("chart/crds/gadgets.yaml", GADGET_CRD);
     let operator = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, \
         spec: {selector: {matchLabels: {a: b}}, \

@@ -1,4 +1,5 @@
-//! Tests of `egs convert`, which turns the EGS vendor's installer config into an `egs.yaml`.
+//! Tests of `egs convert`, which turns the EGS vendor's installer config into an `egs.yaml`. The vendor is Avesha, and
+//! EGS is its GPU platform.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -1,4 +1,5 @@
-//! A test of an EGS fleet: joining another stack's controller, adding a worker, and rolling out in batches.
+//! A test of an EGS fleet: joining another stack's controller, adding a worker, and rolling out in batches. EGS is
+//! Avesha's GPU platform.
 
 use serde_json::json;
 

@@ -1,4 +1,5 @@
-//! Tests of `egs init`, which writes a first config.
+//! Tests of `egs init`, which writes a first config. The platforms include Kubeflow Arena, NVIDIA Cloud Functions
+//! (`nvcf`) and the Kubermatic Kubernetes Platform (`kkp`).
 
 use std::fs;
 use std::path::Path;

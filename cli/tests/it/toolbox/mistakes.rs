@@ -1,4 +1,4 @@
-//! Checks that egs reports the common mistakes in a config for the EGS platform.
+//! Checks that egs reports the common mistakes in a config for the EGS platform. EGS is Avesha's GPU platform.
 
 use serde_json::{Value, json};
 

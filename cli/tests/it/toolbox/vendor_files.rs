@@ -1,4 +1,5 @@
-//! Tests of the modules that read the EGS vendor's licence, pricing and namespace files.
+//! Tests of the modules that read the EGS vendor's licence, pricing and namespace files. The vendor is Avesha, and EGS
+//! is its GPU platform.
 
 use std::sync::{Arc, Mutex};
 

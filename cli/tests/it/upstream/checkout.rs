@@ -1,4 +1,5 @@
-//! Copies the EGS vendor's checkout into a test project with a sandbox, and runs the vendor's scripts there.
+//! Copies the EGS vendor's checkout into a test project with a sandbox, and runs the vendor's scripts there. The vendor
+//! is Avesha, and EGS is its GPU platform.
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};

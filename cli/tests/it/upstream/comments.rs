@@ -1,4 +1,5 @@
-//! Tests of pull request comments and read-only plans, on the EGS vendor's real config and charts.
+//! Tests of pull request comments and read-only plans, on the EGS vendor's real config and charts. The vendor is
+//! Avesha, and EGS is its GPU platform.
 
 use std::io::Write;
 

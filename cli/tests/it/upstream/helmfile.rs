@@ -1,5 +1,5 @@
 //! Checks that the `nvcf` module renders the same releases as NVIDIA's own Helmfile for NVCF. The check needs
-//! `helmfile` on `PATH`.
+//! `helmfile` on `PATH`. NVCF is NVIDIA Cloud Functions.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};

@@ -1,4 +1,5 @@
-//! Checks the plans for drift, changed values and upgrades on an install of the EGS vendor's real charts.
+//! Checks the plans for drift, changed values and upgrades on an install of the EGS vendor's real charts. The vendor is
+//! Avesha, and EGS is its GPU platform.
 
 use serde_json::{Value, json};
 

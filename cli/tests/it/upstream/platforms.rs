@@ -1,5 +1,6 @@
 //! Runs the examples of the platforms other than EGS with those projects' real charts, instead of the fixtures' fake
-//! ones.
+//! ones. EGS is Avesha's GPU platform. The platforms include Kubeflow Arena, NVIDIA Cloud Functions (`nvcf`) and the
+//! Kubermatic Kubernetes Platform (`kkp`).
 
 use serde_json::json;
 

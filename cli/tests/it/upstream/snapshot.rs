@@ -1,5 +1,5 @@
 //! A snapshot of an EGS install, for comparing egs with the vendor's scripts. Placeholders replace the addresses and
-//! tokens that differ between sandboxes.
+//! tokens that differ between sandboxes. The vendor is Avesha, and EGS is its GPU platform.
 
 use std::collections::BTreeMap;
 

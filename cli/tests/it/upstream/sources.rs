@@ -1,4 +1,5 @@
-//! Exports other projects' charts from their git clones, which must be beside the EGS vendor's checkout.
+//! Exports other projects' charts from their git clones, which must be beside the EGS vendor's checkout. The vendor is
+//! Avesha, and EGS is its GPU platform. NVCF is NVIDIA Cloud Functions.
 
 use std::fs;
 

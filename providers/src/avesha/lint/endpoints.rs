@@ -1,5 +1,5 @@
 //! Finds cluster-internal addresses that an EGS config passes to another cluster, which cannot reach them. The *hub* is
-//! the EGS controller's cluster.
+//! the EGS controller's cluster. EGS is Avesha's GPU platform.
 
 use egs_engine::Diagnostic;
 

@@ -1,4 +1,5 @@
-//! Lints for common mistakes in an EGS install, which no chart rejects and which would show only at run time.
+//! Lints for common mistakes in an EGS install, which no chart rejects and which would show only at run time. EGS is
+//! Avesha's GPU platform.
 
 mod endpoints;
 mod names;

@@ -1,4 +1,4 @@
-//! Finds EGS workers, registrations and projects whose names do not match each other.
+//! Finds EGS workers, registrations and projects whose names do not match each other. EGS is Avesha's GPU platform.
 
 use std::collections::HashMap;
 

@@ -1,5 +1,5 @@
 //! Finds EGS settings that are incomplete or refer to nothing: KubeTally's database, and the Prometheus job for GPU
-//! metrics from the DCGM exporter.
+//! metrics from the DCGM exporter. KubeTally is EGS's cost reporting.
 
 use std::collections::BTreeSet;
 

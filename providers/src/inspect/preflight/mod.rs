@@ -34,7 +34,7 @@ pub struct Report {
 #[derive(Default, Serialize)]
 pub struct ClusterReport {
     pub name: String,
-    /// The cluster's identifier, for which an EGS licence is issued.
+    /// The cluster's identifier, to which a platform may tie its licence.
     pub fingerprint: Option<String>,
     pub checks: Vec<Check>,
     pub permissions: Vec<Permission>,

@@ -1,4 +1,4 @@
-//! Reads the earlier revisions of a Helm release, as far as they affect the next install or upgrade.
+//! Reads the earlier revisions of a Helm release that affect the next install or upgrade.
 
 use std::collections::HashSet;
 
@@ -33,7 +33,7 @@ impl ReleaseHistory {
         Ok(ReleaseHistory { record, failed_objects, failed_installs: failures })
     }
 
-    /// Adds the objects that only the state record lists. An interrupted apply may have left objects that are no longer
+    /// Adds the objects that only egs's state lists. An interrupted apply may have left objects that are no longer
     /// in any revision.
     pub fn add_recorded_objects(&mut self, prior: Option<&Resource>, wanted: &[Desired]) {
         let known: HashSet<ObjectKey> = wanted
@@ -74,7 +74,7 @@ impl ReleaseHistory {
     }
 
     /// Fails if the new CRDs drop an API version that the release's objects use. Helm's dry run reads the previous
-    /// manifest in the API versions that are written there.
+    /// manifest, and fails if its API versions are no longer served.
     pub fn check_stays_readable(&self, crds: &[Desired]) -> Result<(), Diagnostic> {
         for definition in crds.iter().filter_map(CrdInfo::of) {
             let is_lost =

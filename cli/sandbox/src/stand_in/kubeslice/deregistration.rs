@@ -1,5 +1,6 @@
 //! Simulates how a KubeSlice worker uninstalls itself once its Cluster object is deleted on the hub (the cluster that
-//! runs the controller). The real operator starts a Job for this.
+//! runs the controller). The real operator starts a Job for this. A *slice* is a group of namespaces that share a
+//! network across clusters.
 
 use std::time::{Duration, Instant};
 

@@ -1,5 +1,6 @@
 //! Builds the YAML maps of a generated `egs.yaml`. Only an [`Expression`] is ever evaluated, so text from the user's
-//! installer config cannot be mistaken for a template.
+//! installer config cannot be mistaken for a template. The installer config is the input of Avesha's Bash installer
+//! ("the scripts") for EGS, its GPU platform.
 
 use egs_engine::yaml::Node;
 use egs_engine::{Span, Value};

@@ -1,4 +1,5 @@
-//! Builds the YAML tree of an `egs.yaml` from an [`Installer`], the parsed form of an `egs-installer-config.yaml`.
+//! Builds the YAML tree of an `egs.yaml` from an [`Installer`], the parsed form of an `egs-installer-config.yaml`. That
+//! file is the config of Avesha's Bash installer ("the scripts") for EGS, its GPU platform.
 
 mod builder;
 mod extras;

@@ -1,5 +1,6 @@
 //! Emits the `egs.yaml` resources for the EGS platform in an installer config: the controller, the UI, projects,
-//! cluster registrations and workers. Each resource uses a built-in module. The *hub* is the controller's cluster.
+//! cluster registrations and workers. Each resource uses a built-in module. The *hub* is the controller's cluster. EGS
+//! is Avesha's GPU platform.
 
 use egs_engine::yaml::Node;
 use serde_json::json;

@@ -1,5 +1,6 @@
 //! Emits the `egs.yaml` resources for an installer config's `manifests`, `additional_apps` and `commands`, in the order
-//! in which the Bash installer runs them on each cluster.
+//! in which the Bash installer runs them on each cluster. The installer config is the input of Avesha's Bash installer
+//! ("the scripts") for EGS, its GPU platform.
 
 use std::collections::HashMap;
 

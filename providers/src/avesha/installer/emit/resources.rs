@@ -1,5 +1,5 @@
 //! Collects the `resources` section of the `egs.yaml` that an installer config is translated to, and tracks the
-//! clusters that it uses.
+//! clusters that it uses. EGS is Avesha's GPU platform.
 
 use std::collections::HashSet;
 

@@ -1,5 +1,5 @@
 //! Reads one YAML map of an `egs-installer-config.yaml`, key by key. A key that the code never asks for is reported as
-//! unknown.
+//! unknown. That file is the config of Avesha's Bash installer ("the scripts") for EGS, its GPU platform.
 
 use std::cell::RefCell;
 

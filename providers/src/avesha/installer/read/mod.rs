@@ -1,4 +1,5 @@
-//! Parses the YAML of an `egs-installer-config.yaml` into an [`Installer`].
+//! Parses the YAML of an `egs-installer-config.yaml` into an [`Installer`]. That file is the config of Avesha's Bash
+//! installer ("the scripts") for EGS, its GPU platform.
 
 mod fields;
 mod fleet;

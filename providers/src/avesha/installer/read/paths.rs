@@ -1,4 +1,5 @@
-//! Resolves the paths in an `egs-installer-config.yaml`, and reads the YAML files that they name.
+//! Resolves the paths in an `egs-installer-config.yaml`, and reads the YAML files that they name. That file is the
+//! config of Avesha's Bash installer ("the scripts") for EGS, its GPU platform.
 
 use std::cell::Cell;
 use std::path::{Component, Path, PathBuf};

@@ -1,4 +1,5 @@
-//! Reads the entries of `manifests`, `additional_apps` and `commands` in an `egs-installer-config.yaml`.
+//! Reads the entries of `manifests`, `additional_apps` and `commands` in an `egs-installer-config.yaml`. That file is
+//! the config of Avesha's Bash installer ("the scripts") for EGS, its GPU platform.
 
 use egs_engine::yaml::{self, Duplicates, Node};
 use egs_engine::{Diagnostic, Source, Value};

@@ -1,4 +1,5 @@
-//! Reads the block of one Helm release in an `egs-installer-config.yaml`: its chart, values and flags.
+//! Reads the block of one Helm release in an `egs-installer-config.yaml`: its chart, values and flags. That file is the
+//! config of Avesha's Bash installer ("the scripts") for EGS, its GPU platform.
 
 use egs_engine::Value;
 
@@ -15,6 +16,7 @@ pub(super) enum Role {
     Controller,
     Ui,
     Worker,
+    /// A third-party chart that is installed beside EGS.
     App,
 }
 
@@ -131,7 +133,7 @@ fn is_local(fields: &Fields, globals: &Globals, role: Role, has_repo: bool) -> b
         }
         Some(own) => own,
         // The Bash installer inherits the global setting only if the key is `""`. It treats an absent key as false,
-        // which works only with a repository.
+        // which works only with a repository, so egs also inherits the setting if there is none.
         None => globals.use_local_charts && (role.is_on_hub() || fields.entry(KEY).is_some() || !has_repo),
     }
 }

@@ -1,4 +1,5 @@
-//! Tests how the projects, registrations and workers in an `egs-installer-config.yaml` are translated.
+//! Tests how the projects, registrations and workers in an `egs-installer-config.yaml` are translated. That file is the
+//! config of Avesha's Bash installer ("the scripts") for EGS, its GPU platform.
 
 use super::*;
 
