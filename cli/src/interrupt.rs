@@ -16,7 +16,8 @@ use crate::ui::Ui;
 /// How long an interrupted command has to be cancelled before the process exits anyway.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// The signal handler. A signal ends the command at once, unless the command has called [`Interrupts::enable_graceful_stop`].
+/// The signal handler. A signal ends the command at once, unless the command has called
+/// [`Interrupts::enable_graceful_stop`].
 #[derive(Default)]
 pub struct Interrupts {
     stop: OnceLock<Arc<AtomicBool>>,

@@ -30,7 +30,7 @@ fn an_invalid_quantity_is_named_with_its_field_on_install_and_on_upgrade() {
 
 #[test]
 fn a_missing_chart_version_lists_those_that_exist() {
-    let (mut project, server) = (with_namespace(), Server::start(None));
+    let (project, server) = (with_namespace(), Server::start(None));
     publish(&project, &server, "1.0.0");
     publish(&project, &server, "1.1.0");
     push(&project, &server, "2.0.0");

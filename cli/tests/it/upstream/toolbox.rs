@@ -1,4 +1,5 @@
-//! Tests of the commands that replace the vendor's helper scripts, on the vendor's charts and files. The vendor is Avesha, and EGS is its GPU platform.
+//! Tests of the commands that replace the vendor's helper scripts, on the vendor's charts and files. The vendor is
+//! Avesha, and EGS is its GPU platform.
 
 use std::collections::BTreeSet;
 use std::fs;
