@@ -55,7 +55,7 @@ impl Interrupts {
         }
         match self.stop.get() {
             Some(_) => Diagnostic::error("interrupted while steps were running")
-                .help("the state knows which; the next plan says what is left to do"),
+                .help("the state records them, and the next plan shows what is left to do"),
             None => Diagnostic::error("interrupted"),
         }
     }

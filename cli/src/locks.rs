@@ -35,7 +35,7 @@ impl Locks {
             loop {
                 match backend.lock(&this_process).await {
                     Err(Error::Locked { holder }) if self.count() > 1 && holder.starts_with(&this_process) => {
-                        return Err(Diagnostic::error("those are two names for the same place").help("name another"));
+                        return Err(Diagnostic::error("those are two names for the same location").help("name another"));
                     }
                     Err(Error::Locked { holder }) if began.elapsed() < max_wait => {
                         *other_holder.lock().unwrap_or_else(PoisonError::into_inner) = Some(holder);
@@ -67,7 +67,7 @@ impl Locks {
     pub async fn release(self, ui: &Ui) {
         for backend in self.0.into_inner().unwrap_or_else(PoisonError::into_inner) {
             if !matches!(timeout(RELEASE_TIMEOUT, backend.release()).await, Ok(Ok(()))) {
-                ui.report(&[Diagnostic::warning("the lock could not be given back").help("it expires by itself")]);
+                ui.report(&[Diagnostic::warning("the lock could not be released").help("it expires by itself")]);
             }
         }
     }

@@ -123,7 +123,7 @@ impl SavedPlan {
         if let Some(missing) = review.unreachable.first() {
             let error =
                 Diagnostic::error(format!("the plan is incomplete, and cannot be applied: {}", missing.message));
-            return Err(error.help("make a new one with every cluster in reach, or with --target"));
+            return Err(error.help("make a new one when every cluster is reachable, or with --target"));
         }
         let differs = |given: &[String], saved: &[String]| {
             !given.is_empty()

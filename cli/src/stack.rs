@@ -49,7 +49,7 @@ pub fn provider(layout: &Layout, sandbox: Option<&Sandbox<'_>>, ui: &Ui) -> (Kub
 /// Returns an empty config, with a warning, for a stack whose config is lost. The state has everything else.
 fn placeholder_config(name: &str) -> Result<(yaml::Node, Vec<Diagnostic>), Diagnostic> {
     let text = serde_json::json!({"version": 1, "name": name}).to_string();
-    let warning = Diagnostic::warning(format!("there is no config, so this goes by the state of `{name}` in .egs/"));
+    let warning = Diagnostic::warning(format!("there is no config, so egs uses the state of `{name}` in .egs/"));
     Ok((yaml::single(&Source::new(".egs", text), yaml::Duplicates::Refuse)?, vec![warning]))
 }
 

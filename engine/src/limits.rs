@@ -19,7 +19,7 @@ pub(crate) fn check_size(bytes: usize) -> Result<(), Diagnostic> {
         return Ok(());
     }
     let error = Diagnostic::error(format!("this gives a value of more than {} MiB", MAX_VALUE_BYTES >> 20));
-    Err(error.help("look for a value that is repeated or doubled on the way here"))
+    Err(error.help("look for a value that the expressions repeat or double"))
 }
 
 pub(crate) fn check_depth(depth: usize) -> Result<(), Diagnostic> {

@@ -38,10 +38,12 @@ impl Error {
                 "upgrade egs; it was left as it is, and `egs state history` and `egs state pull --serial N` give the \
                  earlier versions that this egs can read"
             }
-            Error::Locked { .. } => "wait for that run to end, or pass --lock-timeout; the lock goes when its run does",
+            Error::Locked { .. } => {
+                "wait for that run to end, or pass --lock-timeout; the lock is released when its run ends"
+            }
             Error::LockLost { .. } => "another run has taken over; once it has ended, plan again",
             Error::Unavailable { help, .. } => help,
-            Error::Moved { .. } => "name that place under `state` in the config",
+            Error::Moved { .. } => "set that location under `state` in the config",
         }
     }
 }

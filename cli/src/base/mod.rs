@@ -109,7 +109,7 @@ impl Checkout {
             let at_base = |error: &Diagnostic| {
                 let text = SavedDiagnostic::of(error).with_location().replace(&format!("{}/", self.root.display()), "");
                 Diagnostic::error(format!("the config is not valid at {}: {text}", self.base.reference))
-                    .help("compare with a commit at which it is, or plan without --base")
+                    .help("compare with a commit at which it is valid, or plan without --base")
             };
             errors.iter().map(at_base).collect()
         })

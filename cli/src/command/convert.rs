@@ -49,7 +49,7 @@ pub async fn run(layout: &Layout, force: bool, ui: &Ui) -> Outcome {
 
     let [old_file, new_file] = [old, new].map(|it| escape::line(&it.file.to_string_lossy()));
     ui.print(&format!("Wrote {new_file}, and {} in {folder}/, which git ignores.\n", count(secret_count, "secret")))?;
-    ui.note("It is the same stack, so its plan is the same. egs tells secrets by their names, so read it before you commit it.");
+    ui.note("It is the same stack, so its plan is the same. egs recognises secrets by their names, so read it before you commit it.");
     ui.note(&format!("{old_file} still holds the passwords: delete it when you are done."));
     Ok(Exit::Success)
 }

@@ -31,7 +31,7 @@ pub async fn run(layout: &Layout, args: &TroubleshootArgs, ui: &Ui) -> Outcome {
     drop(spinner);
     ui.print(&escape::lines(&outcome.summary))?;
     ui.note(&format!(
-        "\nWrote {}. egs has taken out the secrets that it can tell; look before you share it.",
+        "\nWrote {}. egs has removed the secrets that it recognises; check it before you share it.",
         out.display()
     ));
     Ok(if outcome.reached_any { Exit::Success } else { Exit::Failure })

@@ -70,7 +70,7 @@ pub fn no_changes(review: &Review, title: &str, quote: Quote) -> String {
 pub fn offline(base: &Base, quote: Quote) -> String {
     format!(
         "This is an offline comparison with {} at {}. It saw no cluster, state or secret: drift, live values and \
-         refusals are unknown, and a namespace is taken to be one that egs created.",
+         refusals are unknown, and each namespace is assumed to be one that egs created.",
         quote(&base.reference),
         quote(&base.short_commit())
     )

@@ -1,5 +1,5 @@
-//! Warns about changes to the stack's name, state backend and clusters, whose effect an offline comparison cannot work
-//! out.
+//! Warns of changes to a config's settings whose effect cannot be worked out by comparing two revisions without a
+//! cluster.
 
 use crate::{Cluster, Config, Diagnostic};
 
@@ -16,8 +16,10 @@ pub(super) fn warnings(old: &Config, new: &Config) -> Vec<Diagnostic> {
     }
     for (cluster, was) in new.clusters().filter_map(|cluster| Some((cluster, old.clusters.get(&cluster.name)?))) {
         if (&cluster.context, &cluster.kubeconfig) != (&was.context, &was.kubeconfig) {
-            let warning =
-                format!("the cluster {} is reached in another way, and is taken to be the same", cluster.name);
+            let warning = format!(
+                "the context or kubeconfig of the cluster {} changes; this comparison assumes that it is the same cluster",
+                cluster.name
+            );
             warnings.push(cluster.span.iter().fold(Diagnostic::warning(warning), Diagnostic::at));
         }
     }
@@ -28,8 +30,7 @@ pub(super) fn warnings(old: &Config, new: &Config) -> Vec<Diagnostic> {
     let (dropped, added) = (lacking(old, new), lacking(new, old));
     if !dropped.is_empty() && !added.is_empty() {
         warnings.push(Diagnostic::warning(format!(
-            "{dropped} leaves the clusters and {added} joins them, and they are taken to differ; if a context was only \
-             renamed, a live plan removes nothing for that"
+            "`clusters` drops {dropped} and adds {added}; if a context was only renamed, a live plan will remove nothing"
         )));
     }
     warnings

@@ -85,7 +85,7 @@ impl<'a> Siblings<'a> {
 
     fn cycle(&self, position: usize, span: &Span) -> Diagnostic {
         let key = &self.body.items[position].entry.key;
-        Diagnostic::error(format!("this closes a cycle: `{key}` would wait for itself through a values file"))
+        Diagnostic::error(format!("this creates a cycle: `{key}` would wait for itself through a values file"))
             .at(span)
             .help("remove one of the `needs` or references in the cycle")
     }

@@ -113,7 +113,7 @@ impl Storage {
         let holders = match given.get("cluster").as_str() {
             None => Vec::from_iter(present().cloned()),
             Some(name) if clusters.get(name).is_some_and(|cluster| cluster.gone) => {
-                let help = "name another place, and store a copy of the state there with `egs state push`";
+                let help = "name another location, and store a copy of the state there with `egs state push`";
                 return Err(wrong("cluster", format!("`state` is on the cluster {name}, which is gone"), help));
             }
             Some(name) => {

@@ -99,9 +99,7 @@ impl<'a> Cascade<'a> {
                         Diagnostic::error(format!(
                             "removing {trigger} would uninstall {address}, which is left as it is"
                         ))
-                        .help(format!(
-                            "stop skipping {address}, take it into the targets, or bring its cluster in reach"
-                        )),
+                        .help(format!("stop skipping {address}, add it to --target, or make its cluster reachable")),
                     ),
                 }
             }
@@ -119,7 +117,7 @@ impl<'a> Cascade<'a> {
                         Diagnostic::warning(format!(
                             "{first} should be removed before {address}, but is left as it is"
                         ))
-                        .help("it may be hard to remove later; stop skipping it, or take it into the targets"),
+                        .help("it may be hard to remove later; stop skipping it, or add it to --target"),
                     ),
                 }
             }

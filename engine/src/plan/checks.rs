@@ -93,11 +93,7 @@ pub(super) fn blocked_takeovers(graph: &Graph, nodes: &[Planned]) -> Vec<Diagnos
         let resource = &graph.nodes[node];
         let error =
             format!("`{}` would take {taken} from `{}`, which is left as it is", resource.address, holder.address);
-        Some(
-            Diagnostic::error(error)
-                .at(&resource.origin)
-                .help("stop skipping that resource, or take it into the targets"),
-        )
+        Some(Diagnostic::error(error).at(&resource.origin).help("stop skipping that resource, or add it to --target"))
     };
     nodes.iter().enumerate().filter_map(error).collect()
 }

@@ -295,7 +295,7 @@ async fn plan_pass(
     }
     let unprotected = unprotected(&eval.graph, &nodes, &matches, &state);
     warnings.extend(unprotected.iter().map(|node| &eval.graph.nodes[*node]).map(|resource| {
-        let warning = Diagnostic::warning(format!("applying this lifts the protection of {}", resource.address));
+        let warning = Diagnostic::warning(format!("applying this removes the protection of {}", resource.address));
         warning.at(&resource.origin).help("write `protect: true` to keep it")
     }));
     let mut changes = change::list(&eval.graph, &nodes, &removals, &record_plan.moves, &state);

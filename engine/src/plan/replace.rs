@@ -41,7 +41,7 @@ pub(super) fn ineffective(
     let idle = options.replace.iter().filter(|name| !named(graph, name).any(is_planned)).map(|name| {
         let (why, help) = match named(graph, name).next() {
             None => ("is a lookup, is only implied, or has left the config", "name a resource that the config manages"),
-            Some(_) => ("is skipped, switched off or outside the targets", "take it into the run, or drop the flag"),
+            Some(_) => ("is skipped, switched off or outside the targets", "include it in the run, or drop the flag"),
         };
         Diagnostic::error(format!("`{name}` {why}")).help(help)
     });
@@ -54,7 +54,7 @@ pub(super) fn ineffective(
         let resource = &graph.nodes[node];
         Diagnostic::error(format!("`{}` is shared with a resource that this run leaves as it is", resource.address))
             .at(&resource.origin)
-            .help("stop skipping that resource, or take it into the targets")
+            .help("stop skipping that resource, or add it to --target")
     });
     idle.chain(held).map(|error| error.within("--replace")).collect()
 }

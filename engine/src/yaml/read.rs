@@ -138,9 +138,7 @@ impl<'a> Reader<'a> {
             Event::MappingStart { .. } => Node { kind: self.map(depth + 1)?, span },
             Event::Alias { anchor_id, .. } => {
                 let Some(anchor) = self.anchors.get(&anchor_id) else {
-                    return Err(Diagnostic::error("this alias stands inside its own anchor")
-                        .at(&span)
-                        .help("remove it"));
+                    return Err(Diagnostic::error("this alias is inside its own anchor").at(&span).help("remove it"));
                 };
                 let node = anchor.node.clone();
                 self.count(anchor.size, depth + anchor.height, &span)?;

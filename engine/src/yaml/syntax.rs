@@ -29,7 +29,7 @@ pub(super) fn explain(source: &Arc<Source>, message: &str, valid_until: usize, a
     } else if begins_a_line("//") {
         "begin a comment with `#`, in JSON too"
     } else if text[start..end].contains("${{") {
-        "put quotes around a `${{ }}` that stands inside `{…}` or `[…]`, or that holds `: `"
+        "put quotes around a `${{ }}` that is inside `{…}` or `[…]`, or that contains `: `"
     } else if text[..end].lines().rev().take(3).any(|line| line.contains(NO_BREAK_SPACE)) {
         "this line or one just above has a no-break space (U+00A0), as text from a web page often does; retype it"
     } else {

@@ -86,7 +86,7 @@ impl Helm {
                 OLDEST.0,
                 OLDEST.1
             ))
-            .help("upgrade it, or take it off PATH so that egs fetches its own")),
+            .help("upgrade it, or remove it from PATH so that egs fetches its own")),
         }
     }
 

@@ -47,7 +47,7 @@ pub(crate) fn parse(name: &str, source: &Arc<Source>) -> Result<Stacks, Diagnost
     let is_marker = |line: &str| ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| line.starts_with(marker));
     if let Some(before) = source.text().lines().position(is_marker) {
         return Err(Diagnostic::error(format!("{name}:{}: the file holds a merge conflict", before + 1))
-            .help("take one side, or the entries of both, and run `egs lock`"));
+            .help("keep one side, or the entries of both, and run `egs lock`"));
     }
     let damaged = |error: Diagnostic| error.within(format!("{name} is damaged")).help(REPAIR_HELP);
     let root = yaml::single(source, Duplicates::Refuse).map_err(damaged)?;

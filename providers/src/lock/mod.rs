@@ -96,7 +96,7 @@ impl Lock {
             let pinned = &pin.digest;
             let error =
                 format!("{subject} has changed since it was pinned\negs.lock has {pinned}\nit is now    {digest}");
-            let help = "find out why; to take it, run `egs lock --upgrade`, or delete only its entry from egs.lock";
+            let help = "find out why; to accept it, run `egs lock --upgrade`, or delete only its entry from egs.lock";
             return Err(Diagnostic::error(error).help(help));
         }
         let content = self.cache.put(&digest, bytes)?;

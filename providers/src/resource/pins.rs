@@ -142,7 +142,8 @@ impl<'a> PinScan<'a> {
     }
 
     fn warn_not_fetched(&self, resource: &StaticResource, what: &str) {
-        let warning = Diagnostic::warning(format!("{what} is known only with the clusters, so it was not fetched"));
+        let warning =
+            Diagnostic::warning(format!("{what} depends on a value from the clusters, so it was not fetched"));
         let warning = warning.help("`egs plan` fetches it, and pins it if it has no pin");
         self.run.settings.notifier.warn(resource.explain(warning.into()));
     }

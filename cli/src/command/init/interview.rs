@@ -104,9 +104,8 @@ impl<'a> Prompter<'a> {
         let workers = match &self.args.workers[..] {
             [] if has_workers => {
                 let default = Some(hub.as_str()).filter(|_| !self.args.register_worker);
-                let answer = self
-                    .ask("Which contexts run workloads, with commas between?", default, "--workers CONTEXTS")
-                    .await?;
+                let answer =
+                    self.ask("Which contexts run workloads (comma-separated)?", default, "--workers CONTEXTS").await?;
                 answer.split(',').map(str::to_owned).collect()
             }
             given => given.to_vec(),

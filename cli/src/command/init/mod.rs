@@ -63,7 +63,7 @@ fn check(layout: &Layout, args: &InitArgs) -> Result<(), Diagnostic> {
     if layout.file.exists() && !force {
         let is_installers = layout.file.ends_with(DEFAULT_FILES[1]);
         let help = if is_installers {
-            "egs reads that as it is, and `egs convert` makes an egs.yaml of it"
+            "egs reads that file directly, and `egs convert` turns it into an egs.yaml"
         } else {
             "pass --force to overwrite it"
         };

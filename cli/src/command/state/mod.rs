@@ -49,10 +49,14 @@ async fn unlock(stack: &Stack<'_>, force: bool, ui: &Ui) -> Result<String, Diagn
     let Some(holder) = holder else { return Ok(format!("The state of {} is not locked.", stack.title())) };
     if stack.effective_storage(stack.config.storage()).location == egs_engine::StateLocation::Local {
         let error = Diagnostic::error(format!("the state is locked by {holder}, which is still running"));
-        return Err(error.help("stop that process; a local lock goes with it"));
+        return Err(error.help("stop that process, which releases a local lock"));
     }
     ui.note(&escape::line(&format!("The state is locked by {holder}.")));
-    if !force && !ui.confirm("Take the lock away? Steps that have begun there go on, unrecorded.", "--force").await? {
+    if !force
+        && !ui
+            .confirm("Remove the lock? That run's current steps will continue, but will not be recorded.", "--force")
+            .await?
+    {
         return Err(Diagnostic::error("the lock was left as it is"));
     }
     stack.backend.break_lock(&holder).await?;

@@ -60,7 +60,8 @@ pub async fn pull(layout: &Layout, serial: Option<u64>, args: &StackArgs, ui: &U
     let state = match serial {
         None => stack.state().await?.ok_or_else(|| super::no_state(&stack))?,
         Some(serial) => stack.backend.read_revision(serial).await.map_err(Diagnostic::from)?.ok_or_else(|| {
-            Diagnostic::error(format!("no version {serial} is kept")).help("`egs state history` lists those that are")
+            Diagnostic::error(format!("no version {serial} is kept"))
+                .help("`egs state history` lists the stored serials")
         })?,
     };
     ui.print(&render::json(&state)?)?;

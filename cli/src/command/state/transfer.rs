@@ -24,7 +24,7 @@ pub async fn push(
         return Err(Diagnostic::error(error).help("name that stack's config with -f"));
     }
     if state.serial > u64::from(u32::MAX) {
-        return Err(Diagnostic::error("its serial is too large to count on from").help("write a smaller one"));
+        return Err(Diagnostic::error("its serial is too large to increment").help("write a smaller one"));
     }
     let mut writer = stack.lock(stack.config.storage(), "state push", &args.locking, locks).await?;
     let stored = match stack.backend.read().await {
@@ -78,8 +78,10 @@ pub async fn migrate(stack: &Stack<'_>, args: &MigrateArgs, locks: &Locks) -> Re
     let (from, to) = (&stack.effective_storage(&from), &stack.effective_storage(&to));
     if from.to_string() == to.to_string() {
         let help =
-            "write the new place under `state` in the config, and name the old one with --from unless it is local";
-        return Err(Diagnostic::error(format!("the state would move from {from} to the same place")).help(help).into());
+            "write the new location under `state` in the config, and name the old one with --from unless it is local";
+        return Err(Diagnostic::error(format!("the state would move from {from} to the same location"))
+            .help(help)
+            .into());
     }
     let (source, target) = (stack.backend_of(from), stack.backend_of(to));
     let moving = async {
@@ -100,14 +102,16 @@ pub async fn migrate(stack: &Stack<'_>, args: &MigrateArgs, locks: &Locks) -> Re
         stack.provider.copy_key(name, from, to).await?;
         new.snapshot(&mut state).await?;
         if target.read().await?.as_ref() != Some(&state) {
-            return Err(Diagnostic::error(format!("{to} does not give back what was written"))
+            return Err(Diagnostic::error(format!("{to} returned something other than what was written"))
                 .help("the old state is still good"));
         }
         old.mark_moved(&format!("{to:#}")).await?;
         Ok(state.resources.len())
     };
     let mut done = vec![format!("Moved the state of {name}, with {}, to {to}.", count(moving.await?, "resource"))];
-    done.extend((to.to_string() != config.storage().to_string()).then(|| "Now name that place in the config.".into()));
+    done.extend(
+        (to.to_string() != config.storage().to_string()).then(|| "Now set that location in the config.".into()),
+    );
     Ok(done)
 }
 

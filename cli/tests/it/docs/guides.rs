@@ -1,5 +1,4 @@
-//! Each guide in `docs/guides/` is followed from top to bottom, in a sandbox of its own. The vendor is Avesha, and EGS
-//! is its GPU platform.
+//! Each guide in `docs/guides/` is followed from top to bottom, in a sandbox of its own. EGS is Avesha's GPU platform.
 
 use super::shell::{follow, parse};
 use super::steps::commands;

@@ -1,5 +1,5 @@
 //! An EGS worker uninstalls itself when its registration on the hub is deleted. This test checks that plans show that.
-//! The vendor is Avesha, and EGS is its GPU platform.
+//! EGS is Avesha's GPU platform.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Tests of the built-in EGS modules, used from an `egs.yaml`. The vendor is Avesha, and EGS is its GPU platform.
+//! Tests of the built-in EGS modules, used from an `egs.yaml`. EGS is Avesha's GPU platform.
 
 use serde_json::json;
 
@@ -6,7 +6,7 @@ use super::platform::{self, EgsCluster};
 use crate::support::Project;
 
 #[test]
-fn the_demo_fleet_installs_upgrades_and_removes_a_worker() {
+fn the_demo_fleet_installs_plans_an_upgrade_and_removes_a_worker() {
     let project = Project::with_own_sandbox();
     project.copy_fixture("demo");
     let applied = project.apply().assert_stdout("https://");

@@ -147,7 +147,7 @@ fn a_renamed_stack_is_planned_as_new_and_swapped_clusters_give_a_warning() {
     let project = with_chart("");
     project.branch_off();
     project.replace("egs.yaml", "hub", "prod");
-    assert_warns(&compare(&project), "hub leaves the clusters and prod joins them");
+    assert_warns(&compare(&project), "`clusters` drops hub and adds prod");
     project.replace("egs.yaml", project.name(), "other");
     assert_eq!(compare(&project).actions(), ["create web"]);
 }

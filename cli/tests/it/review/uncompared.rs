@@ -1,4 +1,5 @@
-//! Checks that a plan that could not compare a resource names it, and never reports that there are no changes.
+//! If a plan cannot compare a resource with the base branch or the cluster, it names the resource and does not say "No
+//! changes".
 
 use super::base::{compare, web, with_chart};
 use super::runner::Runner;

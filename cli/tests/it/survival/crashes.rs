@@ -64,7 +64,7 @@ fn a_release_that_someone_else_is_changing_is_not_touched(project: Project) {
     let theirs = project.cluster("hub").helm("upgrade app ./chart -n $NAME").spawn();
     eventually("their hook is there", || job(&project, "migrate").is_some());
     for command in ["apply", "destroy"] {
-        run_failing(&project, command).assert_stderr("is pending-upgrade, and not by egs");
+        run_failing(&project, command).assert_stderr("is pending-upgrade, and egs did not start");
     }
     resume_job(&project, "migrate");
     theirs.finish().assert_success();

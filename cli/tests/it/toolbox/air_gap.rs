@@ -95,7 +95,7 @@ fn every_image_is_listed_without_a_cluster() {
         .egs("images")
         .run()
         .assert_failure()
-        .assert_stderr("live: one of its images is known only with the clusters");
+        .assert_stderr("live: one of its images depends on a value from the clusters");
     configure(&project, "mirror: 'https://m.invalid'");
     project.egs("validate").run().assert_failure().assert_stderr("egs.yaml:4");
 }
@@ -180,7 +180,7 @@ fn mirror_rewrites_images_behind_a_capability_check_and_in_a_packaged_subchart()
 
     project.write("chart/templates/sum.yaml", "# {{ include (print $.Template.BasePath \"/sub.yaml\") (dict) }}");
     project.write("chart/templates/sub.yaml", "# a");
-    project.egs("plan").run().assert_failure().assert_stderr("it renders, but not with `mirror`");
+    project.egs("plan").run().assert_failure().assert_stderr("renders only without `mirror`");
 }
 
 #[test]

@@ -29,11 +29,11 @@ fn a_setting_that_cannot_work_is_an_error_at_its_line() {
     for (changes, complaint) in [
         (
             with("controller", json!({"endpoint": INTERNAL})),
-            "`kubeslice.controller.endpoint` is a name that holds only within hub",
+            "`kubeslice.controller.endpoint` is a name that works only within hub",
         ),
         (
             json!({"clusters": {"west": {"endpoint": INTERNAL}}}),
-            "`cluster.endpoint` is a name that holds only within west",
+            "`cluster.endpoint` is a name that works only within west",
         ),
         (with("worker", json!({"ui": {"url": "https://ui.ns.svc"}})), "`egsAgent.agentSecret.endpoint` is a name"),
         (with("controller", json!({"endpoint": "https://Kubernetes.default:443"})), "holds only within hub"),
@@ -134,7 +134,7 @@ fn a_plan_also_checks_looked_up_values() {
     project.egs("validate").run().assert_success().assert_never_shows("ClusterIP");
     project.apply_with("--target ui");
     assert!(
-        project.plan().json["warnings"].to_string().contains("is a ClusterIP that holds only within hub, and west")
+        project.plan().json["warnings"].to_string().contains("is a ClusterIP that works only within hub, and west")
     );
     changed(&project, with("controller", json!({"endpoint": INTERNAL})));
     project.egs("apply --sandbox --auto-approve").run().assert_failure().assert_stderr("holds only within hub");

@@ -48,7 +48,7 @@ fn a_saved_plan_covers_helm_flags_and_protection() {
     refused(&project, "`helm_flags` has changed");
     app(&project, "values: {greeting: hi}");
     refused(&project, "it would lose its protection");
-    assert!(project.plan().json["warnings"].to_string().contains("lifts the protection of app"));
+    assert!(project.plan().json["warnings"].to_string().contains("removes the protection of app"));
 }
 
 #[test]

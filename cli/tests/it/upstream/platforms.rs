@@ -1,6 +1,5 @@
-//! Runs the examples of the platforms other than EGS with those projects' real charts, instead of the fixtures' fake
-//! ones. EGS is Avesha's GPU platform. The platforms include Kubeflow Arena, NVIDIA Cloud Functions (`nvcf`) and the
-//! Kubermatic Kubernetes Platform (`kkp`).
+//! Runs the example configs of third-party platforms with their real charts, instead of the fixtures' fake ones. The
+//! platforms include Kubeflow Arena, NVIDIA Cloud Functions (`nvcf`) and the Kubermatic Kubernetes Platform (`kkp`).
 
 use serde_json::json;
 
@@ -31,7 +30,7 @@ fn cert_manager_reinstalls_over_its_kept_crds() {
 
 #[test]
 #[ignore = "needs EGS_UPSTREAM"]
-fn envoy_gateway_installs_and_upgrades() {
+fn envoy_gateway_installs_in_both_versions() {
     with_real_charts("gateway", |example, sources| {
         for version in ["v1.1.3", "v1.9.0"] {
             sources.envoy_gateway(version);
@@ -67,7 +66,7 @@ fn arena_writes_the_same_job_charts_as_its_install_script() {
         example.converge();
         assert_eq!(project.cluster("hub").list("apps/v1", "Deployment", Some("arena-system")).len(), 7);
 
-        // Change the folder first, because the script's unquoted `*.yaml` would match the config.
+        // Run `cd` first, because the script's unquoted `*.yaml` would match the config.
         let charts_alone = "cd script; parse_args \"$@\"; set_sed_option; custom_charts";
         project.replace("script/install.sh", "main \"$@\"", charts_alone);
         let flags = "--host-network --rdma --loadbalancer --region-id near.invalid --registry-repo-namespace team";

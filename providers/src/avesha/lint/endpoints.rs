@@ -88,7 +88,7 @@ impl Endpoint<'_> {
         let what = seems_internal.then_some("a name").or(is_cluster_ip.then_some("a ClusterIP"))?;
         let [server, client] = [self.server, self.client].map(|part| part.view.cluster.unwrap_or_default());
         let client = if self.configured_in.view.is("controller", "chart") { "the other clusters" } else { client };
-        let message = format!("`{path}` is {what} that holds only within {server}, and {client} must reach it");
+        let message = format!("`{path}` is {what} that works only within {server}, and {client} must reach it");
         // A flat network may route a ClusterIP, and only the graphs need Prometheus, so those cases are warnings.
         let is_fatal = is_internal && self.target != Target::Prometheus;
         let finding = if is_fatal { Diagnostic::error(message) } else { Diagnostic::warning(message) };

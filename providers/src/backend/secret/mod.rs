@@ -32,7 +32,7 @@ pub(crate) async fn read(
             (without_final_newline(&output), format!("the output of {}", source.program))
         }
     };
-    // CI systems pass an empty variable to a job that may not see the secret.
+    // CI systems pass an empty variable to a job that must not see the secret.
     if text.is_empty() {
         return Err(Diagnostic::error(format!("{place} is empty")).help("put the secret there"));
     }

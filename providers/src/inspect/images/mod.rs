@@ -57,13 +57,13 @@ pub(crate) async fn inventory(run: &RunContext, provider: &dyn Provider, config:
         };
         match mentions {
             Err(error) => inventory.gaps.push(error),
-            Ok(None) => inventory.gaps.push(gap("its objects are known only with the clusters")),
+            Ok(None) => inventory.gaps.push(gap("its objects cannot be rendered without the clusters")),
             Ok(Some(mentions)) => {
                 let (unknown, known): (Vec<_>, Vec<_>) =
                     mentions.into_iter().partition(|it| it.image.to_string().contains(PLACEHOLDER));
                 inventory
                     .gaps
-                    .extend(unknown.first().map(|_| gap("one of its images is known only with the clusters")));
+                    .extend(unknown.first().map(|_| gap("one of its images depends on a value from the clusters")));
                 for Mention { image, .. } in known {
                     inventory.images.entry(image).or_default().insert(static_resource.address().to_string());
                 }

@@ -34,7 +34,9 @@ impl Renderer<'_> {
         let rules = rewriter.clone();
         let package = self.package.with_wrapped_templates(move |inner| rules.wrapper_template(inner)).await?;
         let preview = Renderer { package: &package, ..*self }.preview().await.map_err(|error| {
-            error.within("it renders, but not with `mirror`; give it `mirror: \"\"`, and its images by its values")
+            error.within(
+                "the chart renders only without `mirror`; give it `mirror: \"\"`, and set its images in its values",
+            )
         })?;
         let warning = rewriter.unmirrored_warning(&images_of(&preview.rendered));
         Ok(Mirrored { package: Some(Arc::new(package)), preview, warning })

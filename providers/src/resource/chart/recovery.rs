@@ -18,10 +18,11 @@ pub(super) fn check_is_idle(latest: &LatestRevision, release: &Release) -> Resul
     let Status::Busy(status) = &latest.status else { return Ok(()) };
     let verb = if latest.revision > 1 && !latest.is_uninstalling() { "rollback" } else { "uninstall" };
     let help = format!(
-        "wait for whoever is changing it; if nobody is, run `helm {verb} {} -n {}`",
+        "wait for that operation to end; if nothing is running, run `helm {verb} {} -n {}`",
         release.name, release.namespace
     );
-    Err(Diagnostic::error(format!("the release {release} is {status}, and not by egs")).help(help))
+    Err(Diagnostic::error(format!("the release {release} is {status}, and egs did not start that operation"))
+        .help(help))
 }
 
 /// Whether the next revision is an upgrade. An install by egs that never succeeded is repeated as an install, or its

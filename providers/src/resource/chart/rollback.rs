@@ -50,7 +50,7 @@ impl Deploy {
             None
         });
         for object in self.write_set.restore(api).await {
-            step.progress.warn(&format!("{object} was deleted to be replaced, and is back as it was"));
+            step.progress.warn(&format!("{object} was deleted to be replaced, and has been restored"));
         }
         Failure::from(error).rolled_back_to(restored)
     }
@@ -88,7 +88,7 @@ impl Deploy {
     async fn undo_install(&self, api: &Api, failed: &Revision, step: &Step<'_>) -> Result<(), Diagnostic> {
         let ReleaseContext { cluster, release, latest, .. } = &self.ctx;
         if latest.is_some() {
-            step.progress.warn("it stays as it is: it was there before, and has no good revision to go back to");
+            step.progress.warn("the release was not rolled back, since it existed before and has no deployed revision");
             return Ok(());
         }
         let Some(latest) = LatestRevision::read(api, release).await?.filter(|latest| latest.uid == failed.uid()) else {

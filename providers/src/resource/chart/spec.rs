@@ -225,7 +225,7 @@ fn origin(config: &ResourceConfig, flags: &Flags) -> Result<Origin, Failure> {
             return Err(field_error(
                 "username",
                 "a login needs a `repo` or an oci:// chart",
-                "name the repository and the chart apart",
+                "put the repository in `repo`, and the chart's name in `chart`",
             ));
         }
         (Some(username), Some(password)) => Some((username.to_owned(), password.to_owned())),

@@ -197,7 +197,7 @@ pub(super) async fn finish(
     if let Some(hooks) = hooks
         && let Err(error) = hooks.run(&mut revision, Event::Post(Verb::Delete)).await
     {
-        hooks.step.progress.warn(&format!("its release is gone, despite this: {error}"));
+        hooks.step.progress.warn(&format!("the release was uninstalled despite this error: {error}"));
     }
     LatestRevision::purge(api, release).await
 }

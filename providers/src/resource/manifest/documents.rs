@@ -141,7 +141,7 @@ fn members(documents: Vec<Value>, inputs: &Value) -> Result<Option<Vec<Member>>,
             .any(|part| part.has_secret())
         {
             return Err(at(Diagnostic::error("an object's kind, namespace and name cannot be secret")
-                .help("they are shown in plans; write them plainly")));
+                .help("plans show them, so write them without secrets")));
         }
         let desired = Desired::new(with_placeholders(&marked), namespace).map_err(at)?;
         if metadata.is_known() && !seen.insert(ObjectKey::of(&desired.object)) {

@@ -147,7 +147,7 @@ impl Blockers<'_> {
                     is_warning: true,
                     ..Blocker::error(message, "apply fails unless earlier steps resolve that")
                 },
-                false => Blocker::error(message, "meet that rule first, or keep the object"),
+                false => Blocker::error(message, "satisfy that rule first, or keep the object"),
             });
         }
         let note = |(why, count)| format!("{count} of its deletions had no dry run: {why}");

@@ -81,7 +81,7 @@ fn a_damaged_or_newer_file_is_refused_at_its_line_and_left_alone() {
     project.egs("lock").run().assert_success();
     let sample = project.read("egs.lock");
     for (text, place, advice) in [
-        (sample.replace("  \"staging", "<<<<<<< HEAD\n  \"staging"), "egs.lock:25", "take one side"),
+        (sample.replace("  \"staging", "<<<<<<< HEAD\n  \"staging"), "egs.lock:25", "keep one side"),
         (sample.replace("version: 1\n", "version: 2\n"), "egs.lock:2", "upgrade egs"),
         (sample.replacen("sha256:", "md5:", 1), "egs.lock:9", "restore the file"),
     ] {

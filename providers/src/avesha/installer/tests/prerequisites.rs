@@ -1,4 +1,5 @@
-//! Tests how the manifests, additional apps and commands in an `egs-installer-config.yaml` are translated.
+//! Tests how the manifests, additional apps and commands in `egs-installer-config.yaml`, the config of Avesha's Bash
+//! installer, become egs resources.
 
 use super::*;
 
