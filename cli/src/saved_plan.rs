@@ -11,7 +11,7 @@ use egs_engine::{Diagnostic, Fingerprint, Plan, PlanOptions};
 use serde::{Deserialize, Serialize};
 
 use crate::args::{ApplyArgs, Overrides, PlanArgs, StackArgs};
-use crate::layout::Layout;
+use crate::layout::{self, Layout};
 use crate::render;
 use crate::review::Review;
 use crate::stack::Stack;
@@ -77,14 +77,7 @@ impl SavedPlan {
 
     /// Writes the file atomically, readable only by its owner.
     pub fn write(&self, path: &Path) -> Result<(), Diagnostic> {
-        let text = render::json(self)?;
-        let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(folder(path))?;
-            file.write_all(text.as_bytes())?;
-            file.as_file().sync_all()?;
-            file.persist(path).map(drop).map_err(|error| error.error)
-        };
-        write().map_err(|error| unwritable(path, error))
+        layout::write_atomically(path, &render::json(self)?, 0o600).map_err(|error| unwritable(path, error))
     }
 
     /// Reads a saved plan. The version is checked first, so that a newer format is never reported as a damaged file.

@@ -106,7 +106,6 @@ pub trait ClusterHandle: Send + Sync {
 }
 
 /// A resource that is about to be planned, with the inputs that are known from the config alone.
-#[non_exhaustive]
 pub struct PrefetchHint<'a> {
     pub config: ResourceConfig,
     pub prior: Option<&'a egs_state::Resource>,

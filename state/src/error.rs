@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 /// Why the state could not be read or written. A `location` describes the location of a remote backend.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error("cannot use {}: {source}", path.display())]
     Io { path: PathBuf, source: io::Error },

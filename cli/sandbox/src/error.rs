@@ -6,7 +6,6 @@ use std::time::Duration;
 
 /// Why a sandbox could not be started or stopped.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error("cannot use {}: {reason}", path.display())]
     File { path: PathBuf, reason: io::Error },

@@ -126,7 +126,6 @@ impl Observer for ApplyProgress {
                 table.set(task.id, StepState::Failed(took));
                 self.ended(&table, task.id, took);
             }
-            _ => {}
         }
     }
 }

@@ -115,7 +115,7 @@ impl<'a> JsonEvent<'a> {
             Event::Status(task, message) => JsonEvent::Progress { step: step(task), message },
             Event::Done(task, took) => JsonEvent::Done { step: step(task), seconds: took.as_secs_f64() },
             Event::Failed(task, took) => JsonEvent::Failed { step: step(task), seconds: took.as_secs_f64() },
-            _ => return None,
+            Event::Warned(..) | Event::Written(_) | Event::Confirming(_) => return None,
         })
     }
 

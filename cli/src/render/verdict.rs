@@ -105,7 +105,7 @@ fn explain(reason: Reason, change: &Change, quote: Quote) -> String {
         (Reason::Requested, _) => "asked for with --replace",
         (Reason::Dropped, _) => "no longer in the config",
         (Reason::Gone, _) => "its cluster is gone",
-        _ => reason.as_str(),
+        (Reason::New | Reason::Moved | Reason::Destroy, _) => reason.as_str(),
     }
     .to_owned()
 }

@@ -75,3 +75,13 @@ fn a_target_includes_the_patch_that_its_step_would_undo() {
     project.cluster("hub").delete("v1", "ConfigMap", Some(project.name()), "app");
     apply("--target app", "update app");
 }
+
+#[test]
+fn an_unknown_target_lists_whole_addresses() {
+    let project = Project::on_shared_clusters();
+    write_chart(&project, "app", "1.0.0", "");
+    resources(&project, "", &[&chart("app", "")]);
+    let refused = project.egs("plan --target xxxxxxxx").run();
+    refused.assert_failure().assert_stderr(&project.expand("namespace[$NAME"));
+    assert_eq!(refused.stderr.matches('[').count(), refused.stderr.matches(']').count(), "{}", refused.stderr);
+}

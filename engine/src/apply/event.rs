@@ -9,7 +9,6 @@ use crate::{Action, Address, Diagnostic};
 
 /// A step that has work to do.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Task {
     /// The task's index in [`Event::Scheduled`].
     pub id: usize,
@@ -28,7 +27,6 @@ pub enum Work {
     Change(Action),
 }
 
-#[non_exhaustive]
 pub enum Event<'a> {
     Scheduled(&'a [Task]),
     Started(&'a Task),
@@ -47,7 +45,6 @@ pub trait Observer: Send + Sync {
 }
 
 #[derive(Default)]
-#[non_exhaustive]
 pub struct Report {
     pub done: Vec<Task>,
     pub failed: Vec<Task>,

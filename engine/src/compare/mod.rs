@@ -51,7 +51,6 @@ pub struct OfflineDiff {
     pub facts: Option<Facts>,
 }
 
-#[non_exhaustive]
 pub struct Comparison {
     pub changes: Vec<Change>,
     pub uncompared: Vec<Uncompared>,

@@ -7,7 +7,6 @@ use super::module::Module;
 use crate::{Diagnostic, Provider};
 
 #[derive(Serialize)]
-#[non_exhaustive]
 pub struct ModuleInfo {
     pub name: &'static str,
     pub description: String,
@@ -19,7 +18,6 @@ pub struct ModuleInfo {
 }
 
 #[derive(Serialize)]
-#[non_exhaustive]
 pub struct InputInfo {
     /// The input's name. A nested field has a dotted path, with `*` for any item, as in `seeds.*.cluster`.
     pub name: String,

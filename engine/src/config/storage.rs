@@ -39,7 +39,6 @@ pub(super) const BACKENDS: [(&str, &[Field]); 3] = [
 
 /// The settings of the state backend.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Storage {
     pub location: StateLocation,
     /// With a remote backend, one of these clusters stores the encryption key for the resources that have no cluster.
@@ -56,7 +55,6 @@ pub enum StateLocation {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Bucket {
     pub name: String,
     /// The key prefix, without a slash at either end. It may be empty.

@@ -12,7 +12,6 @@ use crate::{Action, Address, Reason};
 
 /// The planned change to one resource.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Change {
     pub address: Address,
     #[serde(rename = "type")]

@@ -194,9 +194,8 @@ impl From<kube::Error> for ApiError {
                 let mut fields: Vec<String> =
                     causes.map(|cause| cause.field).filter(|field| !field.is_empty()).collect();
                 fields.dedup();
-                let message = without_quoted_objects(&status.message);
-                let kind = ErrorKind::of(status.code, &message);
-                ApiError { kind, message: plain_message(kind, message), fields }
+                let kind = ErrorKind::of(status.code, &without_quoted_objects(&status.message));
+                ApiError { kind, message: plain_message(kind, &status.message), fields }
             }
             // The text of this error is dropped, because it may hold the output of a credential plugin.
             kube::Error::Auth(_) => ApiError::unreachable("cannot get the kubeconfig's credentials; log in again"),
@@ -206,12 +205,11 @@ impl From<kube::Error> for ApiError {
 }
 
 /// Drops the parts of the server's message that are meant for the author of a client, and would mislead a user.
-fn plain_message(kind: ErrorKind, message: String) -> String {
-    match message.split_once(" is invalid: patch: Invalid value: (not shown): ") {
-        Some((_, cause)) => cause.to_owned(),
-        None if kind == ErrorKind::Conflict && message.contains(MODIFIED) => "another writer changed it first".into(),
-        None => message,
+fn plain_message(kind: ErrorKind, message: &str) -> String {
+    if kind == ErrorKind::Conflict && message.contains(MODIFIED) {
+        return "another writer changed it first".into();
     }
+    super::quotes::cause_of_invalid_patch(message).unwrap_or_else(|| without_quoted_objects(message))
 }
 
 /// Returns the message of the innermost error, because the wrapping errors name only their own layer.

@@ -18,6 +18,13 @@ pub(crate) fn without_quoted_objects(message: &str) -> String {
     kept + rest
 }
 
+/// Returns the cause from a message about a patch that the server cannot decode. The message starts by quoting the
+/// whole patch, which says nothing about the mistake.
+pub(super) fn cause_of_invalid_patch(message: &str) -> Option<String> {
+    let (_, patch) = message.split_once(" is invalid: patch: Invalid value: ")?;
+    patch[length_of_value(patch)..].strip_prefix(": ").map(without_quoted_objects)
+}
+
 /// Returns the length up to the first colon, comma or newline outside quotes and brackets. A truncated value extends to
 /// the end of the text.
 fn length_of_value(text: &str) -> usize {
@@ -40,6 +47,13 @@ fn length_of_value(text: &str) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_invalid_patch_is_reduced_to_its_cause() {
+        let message = r#""" is invalid: patch: Invalid value: "{\"a\": \"x\"}": unknown field "a""#;
+        assert_eq!(cause_of_invalid_patch(message).unwrap(), r#"unknown field "a""#);
+        assert_eq!(cause_of_invalid_patch("a: Invalid value: -1: too low"), None);
+    }
 
     #[test]
     fn quoted_objects_are_removed_and_the_explanation_stays() {

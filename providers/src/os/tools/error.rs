@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 /// The reason why an external program is not available.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum ToolError {
     #[error("`{program}` is not on PATH, and egs has no pinned build of it for this system: install {requirement}")]
     NoPin { program: &'static str, requirement: &'static str },

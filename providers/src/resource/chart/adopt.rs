@@ -11,8 +11,8 @@ use egs_engine::{Diagnostic, Value};
 use egs_state::Object;
 use serde_json::Value as Json;
 
+use super::context::ReleaseContext;
 use super::history::ReleaseHistory;
-use super::plan::ReleaseContext;
 use super::preview::Preview;
 use super::repair::{Adoption, Installed};
 use super::tracked::Tracked;

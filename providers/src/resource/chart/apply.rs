@@ -8,9 +8,9 @@ use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use serde_json::Value as Json;
 
+use super::context::ReleaseContext;
 use super::hooks::{HookRunner, hide_stored};
 use super::members::{self, MANAGER};
-use super::plan::ReleaseContext;
 use crate::cluster::{Api, Waiter, get_metadata};
 use crate::helm::{Event, Revision, Verb};
 use crate::object;

@@ -12,9 +12,9 @@ use egs_state::Object;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 
+use super::context::ReleaseContext;
 use super::deploy::Deploy;
 use super::members;
-use super::plan::ReleaseContext;
 use super::tracked::Tracked;
 use crate::cluster::{CALLS_AT_ONCE, get_metadata};
 use crate::helm::{self, Event, Hook, Record};

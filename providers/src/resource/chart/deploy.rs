@@ -14,9 +14,9 @@ use serde_json::Value as Json;
 use tokio::sync::Mutex;
 
 use super::apply::{Rollout, deletes_data};
+use super::context::ReleaseContext;
 use super::history::ReleaseHistory;
 use super::hooks::{HookRunner, hide_stored};
-use super::plan::ReleaseContext;
 use super::tracked::Tracked;
 use super::{Details, RevisionId, baseline, members, outputs, recovery, scrubbed};
 use crate::cluster::{Api, Waiter, get_metadata};

@@ -12,8 +12,8 @@ use egs_engine::provider::{Failure, Step};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value as Json;
 
+use super::context::ReleaseContext;
 use super::deploy::Deploy;
-use super::plan::ReleaseContext;
 use super::preview::Preview;
 use super::tracked::Crd;
 use super::{members, recovery};

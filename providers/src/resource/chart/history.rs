@@ -6,7 +6,7 @@ use egs_engine::Diagnostic;
 use egs_state::{Object, Resource, Status};
 use serde_json::Value as Json;
 
-use super::plan::ReleaseContext;
+use super::context::ReleaseContext;
 use crate::helm::Record;
 use crate::object::{CrdInfo, Desired, ObjectKey};
 

@@ -9,7 +9,7 @@ use egs_engine::{Diagnostic, Value};
 use egs_state::Object;
 use serde_json::Value as Json;
 
-use super::plan::ReleaseContext;
+use super::context::ReleaseContext;
 use super::tracked::Tracked;
 use crate::cluster::{Api, get_metadata};
 use crate::helm::{self, DeletePolicy, Event, Hook, LatestRevision, Record, Release, Verb};

@@ -6,6 +6,7 @@
 mod adopt;
 mod apply;
 mod baseline;
+mod context;
 mod crds;
 mod deploy;
 mod early;

@@ -8,8 +8,8 @@ use egs_engine::provider::Step;
 use egs_state::Object;
 use serde_json::{Value as Json, json};
 
+use super::context::ReleaseContext;
 use super::deploy::Deploy;
-use super::plan::ReleaseContext;
 use super::{crds, members, recovery};
 use crate::cluster::{Api, Verb, Waiter, Write, get_metadata};
 

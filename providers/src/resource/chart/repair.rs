@@ -9,7 +9,7 @@ use egs_engine::{Action, Diagnostic, Reason, Value};
 use egs_state::{Object, ProviderData, Resource};
 use serde_json::Value as Json;
 
-use super::plan::ReleaseContext;
+use super::context::ReleaseContext;
 use super::tracked::Tracked;
 use super::{Details, crds, members, outputs};
 use crate::cluster::get_metadata;

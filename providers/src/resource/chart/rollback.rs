@@ -7,8 +7,8 @@ use egs_engine::{Action, Diagnostic};
 use egs_state::{Object, ProviderData};
 
 use super::apply::Rollout;
+use super::context::ReleaseContext;
 use super::deploy::Deploy;
-use super::plan::ReleaseContext;
 use super::{Details, RevisionId, members, uninstall};
 use crate::cluster::{Api, get_metadata};
 use crate::helm::{LatestRevision, Record, Revision, RevisionStatus, Verb};

@@ -8,9 +8,9 @@ use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use serde_json::Value as Json;
 
+use super::context::ReleaseContext;
 use super::history::ReleaseHistory;
 use super::members::{self, MANAGER, with_ownership_metadata};
-use super::plan::ReleaseContext;
 use super::preview::Preview;
 use super::summary;
 use super::tracked::Tracked;

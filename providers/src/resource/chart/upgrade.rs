@@ -7,10 +7,10 @@ use egs_engine::provider::{Facts, Failure, PlanResponse, PlannedChange, VersionC
 use egs_engine::{Action, Diagnostic, Reason, Value};
 use egs_state::Object;
 
+use super::context::ReleaseContext;
 use super::deploy::Deploy;
 use super::history::ReleaseHistory;
 use super::members::{self, MANAGER};
-use super::plan::ReleaseContext;
 use super::preview::Preview;
 use super::targets::TargetBuilder;
 use super::{Details, crds, early, facts, outputs, recovery, scrubbed, summary};
