@@ -28,7 +28,7 @@ struct StepTimes {
     waits_for: Vec<usize>,
     start: Duration,
     /// When the step finished its first part, which lets the lookups that need only that part start.
-    midway: Option<Duration>,
+    written: Option<Duration>,
     /// When the step let its dependents start, while it went on to confirm its change.
     confirming: Option<Duration>,
     end: Option<Duration>,
@@ -54,7 +54,7 @@ impl Timeline {
                 self.tasks = tasks.to_vec();
             }
             Event::Started(task) => self.runs[task.id].start = now,
-            Event::Written(task) => self.runs[task.id].midway = Some(now),
+            Event::Written(task) => self.runs[task.id].written = Some(now),
             Event::Confirming(task) => self.runs[task.id].confirming = Some(now),
             Event::Done(task, _) => self.runs[task.id].end = Some(now),
             Event::Failed(task, _) => {
@@ -85,7 +85,7 @@ fn longest_chain(runs: &[StepTimes]) -> (Duration, Vec<usize>) {
         let release = |id: &usize| {
             let first = &runs[*id];
             let released = [first.end, first.confirming].into_iter().flatten().find(|time| *time <= run.start);
-            let released = released.or(first.midway)?;
+            let released = released.or(first.written)?;
             Some((earliest[*id].0 + released.saturating_sub(first.start), Some(*id)))
         };
         earliest.push(run.waits_for.iter().filter_map(release).max().unwrap_or_default());
@@ -113,8 +113,8 @@ mod tests {
     }
 
     #[test]
-    fn a_lookup_that_started_midway_counts_only_that_part() {
-        let chart = StepTimes { midway: Some(Duration::from_secs(3)), ..run(&[], 0, 10) };
+    fn a_lookup_that_started_written_counts_only_that_part() {
+        let chart = StepTimes { written: Some(Duration::from_secs(3)), ..run(&[], 0, 10) };
         let runs = [chart, run(&[0], 3, 4), run(&[1], 4, 12)];
         assert_eq!(longest_chain(&runs), (Duration::from_secs(12), vec![0, 1, 2]));
     }

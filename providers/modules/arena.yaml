@@ -23,7 +23,7 @@ inputs:
   registry_repo_namespace: {type: string, default: null, description: "In the job charts, the path before an image's name"}
 
 vars:
-  # By the key of its values. Kubeflow's own operator does the work of the first three.
+  # Each component has the key of its chart values. Kubeflow's training operator can replace the first three.
   components:
     tf: {accounts: [tf-job-operator, training-operator], kubedl: true, crds: [tfjobs.kubeflow.org]}
     pytorch: {accounts: [pytorch-operator, training-operator], kubedl: true, crds: [pytorchjobs.kubeflow.org]}
@@ -44,7 +44,7 @@ vars:
     arena-rbg: ${{ "kubectl-rbg" if inputs.rbg else null }}
   region: ${{ inputs.region_id or "" }}
   path: ${{ inputs.registry_repo_namespace or "" }}
-  # In the order of install.sh.
+  # These edits to the values are in the order in which Arena's install.sh makes them.
   edits:
     - when: ${{ vars.region and vars.path }}
       edit: {pattern: 'registry\..*aliyuncs.com/.*/', replacement: "${{ vars.region }}/${{ vars.path }}/"}
@@ -91,7 +91,7 @@ resources:
       ${{ (resources.accounts.items | pluck("metadata") | map(item.namespace ~ "/" ~ item.name
       if item.name in each.value.accounts or (each.value.kubedl and "kubedl" in item.namespace ~ "/" ~ item.name)
       else []) | flatten)[0] }}
-  # Anyone may make an account, which must not be enough to remove an operator that runs.
+  # Anyone may create a ServiceAccount, so finding one must not remove an operator that is running.
   doubled:
     type: notice
     for_each: ${{ vars.components }}
@@ -138,7 +138,7 @@ resources:
     helm_flags: >-
       ${{ resources.skipped | map("--set=" ~ item.key ~ ".enabled=false" if item.value.applies | default(false) else [])
       | flatten }}
-    # They are all in the parent chart, so switching an operator off does not leave out its CRDs.
+    # The CRDs are all in the parent chart, so switching an operator off does not leave out its CRDs.
     skip_crds: >-
       ${{ resources.skipped | map(vars.components[item.key].crds if item.value.applies | default(false) else [])
       | flatten }}

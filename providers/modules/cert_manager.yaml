@@ -33,7 +33,7 @@ vars:
     global: {leaderElection: {namespace: "${{ inputs.leader_election_namespace or inputs.namespace }}"}}
 
 resources:
-  # CRDs prove nothing, since they outlast an installation.
+  # The lookup finds controllers and not CRDs, because CRDs remain after an uninstall.
   controllers:
     type: lookup
     when: ${{ inputs.existing == "auto" }}
@@ -67,7 +67,7 @@ resources:
     release: ${{ inputs.release }}
     runtime_secrets: ["${{ inputs.release }}-webhook-ca"]
     values: '${{ ({inputs.subchart: vars.generated} if inputs.subchart else vars.generated) | merge(inputs.values) }}'
-  # Its pods are ready before the API server trusts its webhook.
+  # cert-manager's pods are ready before the API server trusts its webhook.
   webhook:
     type: lookup
     needs: [release]

@@ -44,7 +44,7 @@ vars:
       selector: ${{ vars.selector }}
   spec:
     gatewayClassName: ${{ inputs.class }}
-    # Envoy Gateway passes these on to the Service, and not those of the Gateway's metadata.
+    # Envoy Gateway copies these annotations to the Service, but not those in the Gateway's metadata.
     infrastructure: {annotations: "${{ inputs.annotations }}"}
     listeners: '${{ inputs.listeners | map({"name": item.key, "allowedRoutes": vars.routes} | merge(item.value) | compact) }}'
 
@@ -63,7 +63,7 @@ resources:
       else null }}
     runtime_secrets: [envoy, envoy-gateway, envoy-rate-limit, envoy-oidc-hmac]
     values: ${{ inputs.values }}
-  # These need the controller itself, and not just its CRDs: only that lifts its finalizer and frees the load balancer.
+  # The class and the Gateway need the running controller, which removes the finalizer and frees the load balancer.
   class:
     type: manifest
     needs: [release]

@@ -43,7 +43,7 @@ vars:
   master: >-
     ${{ (vars.placed | where(cluster=cluster.name))[0].name | default(null)
     | required("no seed is on the master; give one the `cluster` of this resource") }}
-  # One on a cluster that is `gone` drops out.
+  # A seed whose cluster is `gone` is left out.
   present: ${{ vars.placed | where(cluster=clusters | keys) }}
   core: {enable: true, autoSync: true}
   seeds: >-
@@ -53,7 +53,7 @@ vars:
       "apps": merge({"nginx": vars.core, "certManager": vars.core, "dex": vars.core}, inputs.apps,
         {"dex": {"enable": false}} if item.name != vars.master else null, item.apps)})}) | merge }}
   argo_runs_nginx: ${{ vars.seeds[vars.master].apps.nginx.enable }}
-  # Where Argo CD runs no cert-manager, egs sees to one.
+  # If Argo CD does not install cert-manager, egs does.
   skipped_charts: >-
     ${{ ["cert-manager"] + {"nginx": "nginx-ingress-controller", "dex": "dex"}
     | map(item.value if vars.seeds[vars.master].apps[item.key].enable else []) | flatten }}
@@ -144,7 +144,7 @@ resources:
     needs: ["argocd[${{ each.key }}]"]
     chart: ${{ inputs.apps_chart or vars.installer ~ "/charts/gitops/kkp-argocd-apps" }}
     release: kkp-argo-apps
-    # Its Job for MinIO waits for a Secret that Argo CD brings later.
+    # The chart's Job for MinIO waits for a Secret that Argo CD creates later.
     wait: false
     values: >-
       ${{ {"kkpVersion": vars.version, "environment": inputs.environment, "seed": each.value.folder or each.key,
@@ -197,7 +197,7 @@ resources:
       - apps[${{ each.key }}]
       - ${{ resources.installer if each.key == vars.master and not vars.argo_runs_nginx else null }}
 
-  # What `kubermatic-installer convert-kubeconfig` makes.
+  # These objects are the ones that `kubermatic-installer convert-kubeconfig` creates.
   account:
     <<: *on-each-seed
     type: manifest
@@ -208,7 +208,7 @@ resources:
         metadata: {name: "kubermatic:cluster-admin"}
         roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
         subjects: [{<<: *account, kind: ServiceAccount}]
-  # On its own, since Kubernetes deletes it if it comes before its account.
+  # The Secret is a separate resource, because Kubernetes deletes it if its ServiceAccount does not exist yet.
   token-secret:
     <<: *on-each-seed
     type: manifest
@@ -267,7 +267,7 @@ resources:
   dns:
     type: manifest
     when: ${{ inputs.dns == "external-dns" }}
-    # User clusters are reached by these names, for as long as KKP refuses to let their Seed go.
+    # User clusters are reached by these names, so the names must stay until the Seed is deleted.
     remove_after: [seed]
     objects:
       - apiVersion: externaldns.k8s.io/v1alpha1

@@ -40,10 +40,10 @@ vars:
       sharedStorage: {imageRepository: "${{ vars.images }}/samba"}
 
 resources:
-  # Both are read from this cluster. Another's would pass here, and fail only when the agent logs in.
+  # The issuer and keys must be this cluster's. Wrong ones would register, and fail only when the agent logs in.
   issuer: {type: lookup, path: /.well-known/openid-configuration}
   keys: {type: lookup, path: /openid/v1/jwks}
-  # It is kept with the control plane, so that it can be deleted when this cluster is gone.
+  # The registration belongs to the control plane's cluster, so that it can be deleted when this cluster is gone.
   registration:
     type: http
     cluster: ${{ inputs.settings.control_cluster }}

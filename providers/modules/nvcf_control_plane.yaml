@@ -27,7 +27,7 @@ vars:
   has_llm: ${{ vars.it.releases.llm-api-gateway.enabled }}
   llm_router: ${{ vars.it.llm_router_address or "llm-request-router.nvcf.svc.cluster.local:50071" }}
   is_spread: ${{ true if vars.it.is_multi_cluster else null }}
-  # How workers on other clusters reach the control plane. On one cluster, the charts' defaults do.
+  # Workers on other clusters reach the control plane at these addresses. One cluster needs only the charts' defaults.
   workers:
     api: ${{ vars.is_spread and "http://api." ~ vars.domain }}
     grpc: ${{ vars.is_spread and "http://worker-api." ~ vars.domain }}
@@ -162,7 +162,7 @@ vars:
         image: {registry: *registry, repository: "${{ vars.from }}/nvct-service-oss"}
         env:
           <<: *traced
-          # The chart hashes these before it quotes them.
+          # The chart hashes these values before it quotes them.
           MANAGEMENT_TRACING_ENABLED: ${{ vars.is_traced }}
           NVCT_SIDECARS_HOSTNAME: *registry
           NVCT_SIDECARS_REPOSITORY: ${{ vars.from }}
@@ -325,6 +325,6 @@ outputs:
   host: ${{ vars.host }}
   url: http://${{ vars.host }}
   domain: ${{ vars.domain }}
-  # The releases that a registration calls, and those that an agent does.
+  # A registration calls the releases under `registry`, and an agent calls those under `services`.
   registry: ${{ [resources.admin-issuer-proxy, resources.api-keys, resources.sis, resources.ingress] }}
   services: ${{ [resources.nats-auth-callout-service, resources.reval] }}

@@ -42,7 +42,7 @@ vars:
       ~ "\r\n--" ~ vars.boundary ~ "--\r\n" }}
 
 resources:
-  # Asking for it puts the release that makes it first.
+  # This lookup orders the module after the release that creates the Service.
   service:
     type: lookup
     api_version: v1

@@ -32,7 +32,7 @@ resources:
     path: /api/v1/nodes?limit=1
 
 outputs:
-  # The fallback, or else one branch each for a load balancer, a node port and a cluster IP.
+  # The URL is the fallback, or else comes from one branch each for a load balancer, a node port and a cluster IP.
   url: >-
     ${{ inputs.fallback
     if vars.optional and resources.service.object.spec.type | default("") not in vars.types

@@ -39,7 +39,7 @@ vars:
         "username": inputs.pull_secret.username, "password": inputs.pull_secret.password}
         if inputs.pull_secret else null }}
     cluster: {name: "${{ inputs.registration.name }}", endpoint: "${{ inputs.endpoint }}"}
-    # The chart puts these in a Secret's `data` as they are.
+    # The chart copies these values into a Secret's `data` without encoding them.
     controllerSecret:
       namespace: ${{ inputs.registration.credentials.namespace | b64encode }}
       endpoint: ${{ inputs.registration.credentials.endpoint | b64encode }}
@@ -62,8 +62,8 @@ resources:
     limit: 2
     unless: kubeslice.io/node-type=gateway
     fields: {metadata: {labels: {kubeslice.io/node-type: gateway}}}
-  # With registry credentials, the chart puts Secrets in these before its own hook makes them. They are made without
-  # credentials too, or else withdrawing the credentials would delete them from under the running worker.
+  # With registry credentials, the chart puts Secrets in these namespaces before its own hook creates them. egs creates
+  # them without credentials too, or else removing the credentials would delete them while the worker runs.
   namespace:
     type: namespace
     for_each: [spire, kubeslice-nsm-webhook-system]
@@ -78,7 +78,7 @@ resources:
     # The operator uses this kind, though the chart renders none.
     uses_kinds: [gateway.envoyproxy.io/v1alpha1/EnvoyProxy]
     early_hooks: ${{ inputs.early_hooks }}
-    # Only a running worker lifts its finalizer from its Cluster object.
+    # Only a running worker removes its finalizer from its Cluster object.
     remove_after: ${{ inputs.registration.objects }}
     chart: ${{ inputs.chart }}
     repo: ${{ vars.repo }}

@@ -1,4 +1,4 @@
-# What an installer can see of Argo CD. As there, what an Application has installed outlives it.
+# These rules simulate Argo CD. As with the real one, an Application's objects remain after it is deleted.
 
 - name: application
   for: {apiVersion: argoproj.io/v1alpha1, kind: Application}

@@ -1,4 +1,4 @@
-# What an installer can see of cert-manager's controller and CA injector.
+# These rules simulate cert-manager's controller and CA injector.
 
 - name: issuer-ready
   for: {apiVersion: cert-manager.io/v1, kind: Issuer}

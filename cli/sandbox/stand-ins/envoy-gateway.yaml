@@ -1,4 +1,4 @@
-# What an installer can see of Envoy Gateway's controller.
+# These rules simulate Envoy Gateway's controller.
 
 - name: gateway-class
   for:

@@ -1,4 +1,4 @@
-# What egs can see of the Kubermatic installer and the operator that it installs.
+# These rules simulate the Kubermatic installer and the operator that it installs.
 
 - name: kubermatic-installer
   for: {apiVersion: v1, kind: ConfigMap, metadata: {name: stand-in-kubermatic-installer, namespace: kube-system}}

@@ -1,4 +1,4 @@
-# The KubeSlice controller's webhooks and the worker chart's hooks. The operators are in src/stand_in/kubeslice/.
+# These rules simulate the KubeSlice controller's webhooks and the worker chart's hooks. The operators are in src/stand_in/kubeslice/.
 # docs/reference/sandbox.md describes the format.
 
 # No pod can serve a webhook, so policies make the same refusals.

@@ -1,4 +1,4 @@
-# What an installer can see of the NVCA operator and its agent.
+# These rules simulate the operator of the NVIDIA Cluster Agent (NVCA), and the agent.
 
 - name: nvca-backend
   for: {apiVersion: v1, kind: ConfigMap, metadata: {name: nvcfbackend-self-managed}}

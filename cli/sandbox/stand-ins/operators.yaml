@@ -1,4 +1,4 @@
-# Operators of which an installer sees only the status that they give to their custom resources.
+# These rules simulate operators only by the status that they give to their custom resources.
 
 - name: cluster-policy
   for: {apiVersion: nvidia.com/v1, kind: ClusterPolicy}

@@ -72,8 +72,9 @@ fn a_failure_is_reported_at_its_line_without_the_commands_output() {
     let readers: String = numbered().map(|(n, _)| reader(&format!("r{n}"), "hub", &format!("s{n}"), "")).collect();
     project.config(&format!("secrets:\n{secrets}resources:\n{readers}"));
     let mut outcome = project.egs("plan").stdin("yes\n").run().assert_failure().assert_never_shows(SECRET);
-    for (n, (_, complaint)) in numbered() {
-        outcome = outcome.assert_stderr(&format!("s{n}: {complaint}")).assert_stderr(&format!("egs.yaml:{}", n + 5));
+    for (n, (_, expected_text)) in numbered() {
+        outcome =
+            outcome.assert_stderr(&format!("s{n}: {expected_text}")).assert_stderr(&format!("egs.yaml:{}", n + 5));
     }
     assert_eq!(project.read("runs"), "ran\n");
 }
@@ -81,7 +82,7 @@ fn a_failure_is_reported_at_its_line_without_the_commands_output() {
 #[test]
 fn validate_rejects_an_invalid_secret_source() {
     let project = Project::new();
-    for (source, complaint) in [
+    for (source, expected_text) in [
         ("{command: sops -d key}", "`command` must be a list"),
         ("{command: []}", "`command` names no program"),
         ("{command: [get], env: KEY}", "needs one source"),
@@ -90,6 +91,6 @@ fn validate_rejects_an_invalid_secret_source() {
         ("{env: KEY, timeout: 5s}", "only a `command` takes a `timeout`"),
     ] {
         project.config(&format!("secrets:\n  key: {source}"));
-        project.egs("validate").run().assert_failure().assert_stderr(complaint).assert_stderr("egs.yaml:5");
+        project.egs("validate").run().assert_failure().assert_stderr(expected_text).assert_stderr("egs.yaml:5");
     }
 }

@@ -111,10 +111,10 @@ pub(crate) async fn plan_sync(
     let is_custom = |change: &&ObjectChange| DeletePhase::of(&change.object) == DeletePhase::CustomResource;
     let replaces_custom = sync_plan.changes.iter().filter(is_custom).any(|change| change.action == Action::Replace);
     let mut pruner = Pruner::within(request, options.extensions);
-    let may_lift_a_refusal =
+    let may_resolve_a_refusal =
         |change: &ObjectChange| !change.is_destructive() && DeletePhase::of(&change.object) <= DeletePhase::Webhook;
     pruner.follows_other_work =
-        request.has_upstream_changes || has_hooks || sync_plan.changes.iter().any(may_lift_a_refusal);
+        request.has_upstream_changes || has_hooks || sync_plan.changes.iter().any(may_resolve_a_refusal);
     (pruner.tolerates_refusals, pruner.orphaning) =
         (options.tolerates_refusals, std::mem::take(&mut sync_plan.orphaning));
     sync_plan.changes.extend(deletions.objects);

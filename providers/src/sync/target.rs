@@ -41,7 +41,7 @@ pub(crate) enum Presence {
     Adopted,
     /// The object exists, and is taken from another owner.
     Taken,
-    /// The object is a Helm hook that is created anew whatever exists, and is not kept.
+    /// The object is a Helm hook that is recreated even if it exists, and is not kept.
     Transient,
 }
 

@@ -26,14 +26,14 @@ fn a_patch_fails_with_its_rollout_and_stays_in_the_plan() {
     let project = with_deployment("web:1");
     let write = |to: &str, keys: &str| resources(&project, "", &[&patch(&format!("name: web, {}, {keys}", image(to)))]);
     write("never-scheduled", "timeout: 3s");
-    let complaint = format!("Deployment {}/web has 0 of 1 pods ready", project.name());
-    failed_apply(&project).assert_stderr(&complaint);
+    let expected_text = format!("Deployment {}/web has 0 of 1 pods ready", project.name());
+    failed_apply(&project).assert_stderr(&expected_text);
     assert_eq!(project.plan().actions(), ["update p"]);
-    failed_apply(&project).assert_stderr(&complaint);
+    failed_apply(&project).assert_stderr(&expected_text);
 
     write("never-scheduled", "wait: false");
     project.apply();
-    project.egs("status").run().assert_failure().assert_stdout(&complaint);
+    project.egs("status").run().assert_failure().assert_stdout(&expected_text);
 
     write("exits-soon", "readiness: [{min_ready: 1m}]");
     failed_apply(&project).assert_stderr("does not stay up");

@@ -40,14 +40,14 @@ fn the_state_is_edited_and_restored(backend: Backend) {
     assert_eq!(state["serial"], first["serial"].as_u64().unwrap() + 3);
     project.write("state.json", &format!("\u{feff}{state}"));
     project.egs("state push state.json").run().assert_success();
-    for (key, value, complaint) in [
+    for (key, value, expected_text) in [
         ("lineage", json!("x"), "another lineage"),
         ("serial", json!(u64::MAX), "too large"),
         ("name", json!("x"), "stack `x`"),
         ("format_version", json!(9), "upgrade egs"),
     ] {
         state[key] = value;
-        project.egs("state push -").stdin(&state.to_string()).run().assert_failure().assert_stderr(complaint);
+        project.egs("state push -").stdin(&state.to_string()).run().assert_failure().assert_stderr(expected_text);
     }
     project.egs("state push egs.yaml --force").run().assert_failure().assert_stderr("holds no state");
     project.plan().assert_empty();

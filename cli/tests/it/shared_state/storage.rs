@@ -138,9 +138,9 @@ fn a_wrong_state_section_is_reported_at_its_line() {
         ("{backend: s3, url: s3://b, endpoint: 'localhost:9000'}", "not the URL of a server"),
         ("s3", "must be a map"),
     ];
-    for (state, complaint) in cases {
+    for (state, expected_text) in cases {
         project.config(&format!("state: {state}"));
-        project.egs("validate").run().assert_failure().assert_stderr(complaint).assert_stderr("egs.yaml:4:");
+        project.egs("validate").run().assert_failure().assert_stderr(expected_text).assert_stderr("egs.yaml:4:");
     }
 }
 

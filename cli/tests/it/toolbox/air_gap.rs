@@ -220,11 +220,11 @@ fn a_bundle_is_enough_to_apply_without_the_repositories() {
     project.egs("bundle").run().assert_success().assert_stdout("Packed 2 files");
     let (offline, requests) = (project.checkout_elsewhere(), server.requests());
     let bundle = fs::read(offline.path("egs-bundle.tar.gz")).unwrap();
-    for (bytes, complaint) in
+    for (bytes, expected_text) in
         [(&bundle[..bundle.len() / 2], "cannot use the bundle"), (b"text", "cannot use the bundle")]
     {
         fs::write(offline.path("broken"), bytes).unwrap();
-        offline.egs("bundle --load broken").run().assert_failure().assert_stderr(complaint);
+        offline.egs("bundle --load broken").run().assert_failure().assert_stderr(expected_text);
     }
     let digest = offline.read("egs.lock").rsplit("sha256:").next().unwrap()[..64].to_owned();
     offline.replace("egs.lock", &digest, &"0".repeat(64));

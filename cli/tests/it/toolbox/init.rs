@@ -112,7 +112,7 @@ fn each_platform_gets_a_valid_config() {
 #[test]
 fn a_missing_or_invalid_answer_names_its_flag_and_writes_nothing() {
     let project = with_kubeconfig(&["east", "west"]);
-    for (arguments, complaint) in [
+    for (arguments, expected_text) in [
         ("", "--hub CONTEXT"),
         ("--hub eats", "did you mean `east`?"),
         ("--hub east --set projetc=a", "did you mean `project`?"),
@@ -126,7 +126,7 @@ fn a_missing_or_invalid_answer_names_its_flag_and_writes_nothing() {
         ("nvcf --hub east", "--set repository=VALUE"),
         ("gateway --hub east --workers west", "takes no --workers"),
     ] {
-        project.egs(&format!("init {arguments}")).run().assert_failure().assert_stderr(complaint);
+        project.egs(&format!("init {arguments}")).run().assert_failure().assert_stderr(expected_text);
         assert_eq!(files(&project.path("")).len(), 0, "{arguments}");
     }
 }

@@ -26,7 +26,7 @@ fn with(resource: &str, inputs: Value) -> Value {
 fn a_setting_that_cannot_work_is_an_error_at_its_line() {
     let twin = json!({"type": "worker", "cluster": "hub", "with": {"chart": "./charts/worker", "registration": "${{ resources.registration.east }}"}});
     let chart = |namespace: &str| json!({"type": "chart", "cluster": "east", "namespace": namespace, "release": "egs-worker", "chart": "./charts/ui"});
-    for (changes, complaint) in [
+    for (changes, expected_text) in [
         (
             with("controller", json!({"endpoint": INTERNAL})),
             "`kubeslice.controller.endpoint` is a name that works only within hub",
@@ -49,7 +49,7 @@ fn a_setting_that_cannot_work_is_an_error_at_its_line() {
         (with("controller", json!({"postgres_host": "db"})), "lacks postgresPassword"),
         (with("controller", json!({"postgres_password": "planted-password"})), "has no use without `postgres_host`"),
     ] {
-        validated(changes).assert_failure().assert_stderr(complaint).assert_never_shows("planted-password");
+        validated(changes).assert_failure().assert_stderr(expected_text).assert_never_shows("planted-password");
     }
 }
 
@@ -59,7 +59,7 @@ fn a_suspicious_setting_is_a_warning() {
         json!({"resources": {"monitoring": {"values": {"prometheus": {"scrapes": [{"job_name": "gpu-metric"}]}}}}});
     let login = json!({"type": "pull_secret", "cluster": "hub", "namespaces": ["a"], "registry": "r.invalid", "username": "<user>", "password": "p"});
     let by_hand = json!({"name": "${{ each.key }}", "objects": [], "project": {}, "credentials": {"namespace": "a", "endpoint": "b", "ca": "c", "token": "d"}});
-    for (changes, complaint) in [
+    for (changes, expected_text) in [
         (with("ui", json!({"service_type": "ClusterIP"})), "`egsAgent.agentSecret.endpoint` is a ClusterIP"),
         (
             with("registration", json!({"telemetry": {"endpoint": INTERNAL}})),
@@ -73,7 +73,7 @@ fn a_suspicious_setting_is_a_warning() {
         (with("registration", json!({"project": {"name": "dem"}})), "has no project `dem`"),
         (with("worker", json!({"registration": by_hand})), "nothing in this config registers the worker `west`"),
     ] {
-        validated(changes).assert_success().assert_stderr("warning").assert_stderr(complaint);
+        validated(changes).assert_success().assert_stderr("warning").assert_stderr(expected_text);
     }
 }
 
@@ -89,7 +89,7 @@ fn the_checks_allow_a_single_cluster_and_skipped_resources() {
 
 #[test]
 fn an_installer_config_is_checked_alike() {
-    for (old, new, complaint) in [
+    for (old, new, expected_text) in [
         ("https://west.invalid:6443", INTERNAL, "holds only within west"),
         ("postgresAddr: db.invalid", "postgresAddr: <db-host>", "postgresAddr` still holds"),
         ("postgresUser: demo", "postgresUser: ''", "lacks postgresUser"),
@@ -107,7 +107,7 @@ fn an_installer_config_is_checked_alike() {
         project
             .egs(&format!("validate -f {INSTALLER}"))
             .run()
-            .assert_stderr(complaint)
+            .assert_stderr(expected_text)
             .assert_stderr(&format!("{INSTALLER}:"));
     }
 }

@@ -1,4 +1,4 @@
-# When well-known custom resources are ready. docs/reference/readiness.md has the same table in words.
+# These rules say when well-known custom resources are ready. docs/reference/readiness.md has the same table in words.
 #
 # Each expression reads `self`, the object, and `conditions`, its conditions by type without those of an earlier generation.
 #   ready    An apply waits until this holds.

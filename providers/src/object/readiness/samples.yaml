@@ -10,8 +10,8 @@ apps/v1 Deployment:
   - status: {observedGeneration: 2, replicas: 1, updatedReplicas: 1, conditions: [{type: Available, status: "True"}]}
     verdict: waiting - has 0 of 1
   - {spec: {strategy: {type: Recreate}}, status: {observedGeneration: 2}, verdict: waiting - has 0 of 1}
-  - {spec: {replicas: 0}, status: {observedGeneration: 2}, verdict: ready, complaint: has been scaled to 0}
-  - {spec: {paused: true}, verdict: ready, complaint: has 0 of 1 pods ready}
+  - {spec: {replicas: 0}, status: {observedGeneration: 2}, verdict: ready, problem: has been scaled to 0}
+  - {spec: {paused: true}, verdict: ready, problem: has 0 of 1 pods ready}
   - status: {observedGeneration: 2, conditions: &overdue [{type: Progressing, status: "False", reason: ProgressDeadlineExceeded}]}
     verdict: failed - has exceeded its progress deadline
   - {status: {observedGeneration: 1, conditions: *overdue}, verdict: waiting}
@@ -28,7 +28,7 @@ apps/v1 StatefulSet:
   - spec: &on-delete {updateStrategy: {type: OnDelete}}
     status: {observedGeneration: 2, replicas: 1}
     verdict: ready
-    complaint: has 0 of 1 pods ready
+    problem: has 0 of 1 pods ready
   - {spec: *on-delete, status: {observedGeneration: 2}, verdict: waiting}
 
 apps/v1 DaemonSet:

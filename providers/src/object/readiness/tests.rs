@@ -16,7 +16,6 @@ struct Sample {
     status: Json,
     verdict: String,
     /// The problem that `egs status` is expected to report.
-    #[serde(rename = "complaint")]
     problem: Option<String>,
 }
 

@@ -85,9 +85,9 @@ pub(super) async fn details(api: &Api, pod: &Json) -> Vec<String> {
     lines.extend(events::lines(api, pod).await);
     for claim in claims(pod) {
         if let Ok(Some(live)) = api.get(&claim).await
-            && let Some(complaint) = object::readiness(&live).reason()
+            && let Some(reason) = object::readiness(&live).reason()
         {
-            lines.push(format!("{claim} {complaint}"));
+            lines.push(format!("{claim} {reason}"));
             lines.extend(indented(events::lines(api, &live).await));
         }
     }
