@@ -126,6 +126,7 @@ impl Observer for ApplyProgress {
                 table.set(task.id, StepState::Failed(took));
                 self.ended(&table, task.id, took);
             }
+            Event::Scheduled(_) | Event::Status(..) | Event::Written(_) | Event::Confirming(_) => {}
         }
     }
 }

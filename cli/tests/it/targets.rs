@@ -82,6 +82,6 @@ fn an_unknown_target_lists_whole_addresses() {
     write_chart(&project, "app", "1.0.0", "");
     resources(&project, "", &[&chart("app", "")]);
     let refused = project.egs("plan --target xxxxxxxx").run();
-    refused.assert_failure().assert_stderr(&project.expand("namespace[$NAME"));
+    refused.assert_failure().assert_stderr(&format!("namespace[{}", project.name()));
     assert_eq!(refused.stderr.matches('[').count(), refused.stderr.matches(']').count(), "{}", refused.stderr);
 }

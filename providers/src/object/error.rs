@@ -304,9 +304,6 @@ mod tests {
     fn a_conflict_does_not_tell_the_user_to_apply_again() {
         let message = "Operation cannot be fulfilled on configmaps \"a\": the object has been modified; please apply your \
             changes to the latest version and try again";
-        assert_eq!(
-            super::plain_message(ErrorKind::of(409, message), message.into()),
-            "another writer changed it first"
-        );
+        assert_eq!(super::plain_message(ErrorKind::of(409, message), message), "another writer changed it first");
     }
 }

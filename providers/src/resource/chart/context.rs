@@ -1,24 +1,16 @@
 //! What the planning and the applying of one Helm release share.
 
-use std::time::Duration;
-
-use egs_engine::provider::{Failure, PlanRequest, PlanResponse, PlannedChange, Step};
-use egs_engine::{Action, Diagnostic, Reason};
+use egs_engine::Diagnostic;
+use egs_engine::provider::{Failure, PlanRequest, Step};
 use egs_state::Object;
 
-use super::mirror::Mirrored;
-use super::preview::Renderer;
-use super::repair::{self, Installed};
 use super::spec::{self, ChartSpec};
-use super::upgrade::{self, Upgrade};
-use super::{Details, RevisionId, adopt, facts, members, outputs, recovery, scrubbed};
+use super::{Details, members, scrubbed};
 use crate::cluster::{Waiter, rescope};
-use crate::helm::{LatestRevision, Mode, Record, Release, RenderRequest, Rendered, Status, Verb};
+use crate::helm::{LatestRevision, Mode, Record, Release, RenderRequest, Verb};
 use crate::object::{self, Desired};
 use crate::resource::ClusterContext;
-use crate::resource::input::known_part;
-use crate::resource::{Nothing, details, planned_change, reasons};
-use crate::sync::{SyncOptions, TAKE_OWNERSHIP};
+use crate::sync::SyncOptions;
 
 /// Everything about one release at plan time: its config, its state record, and its latest revision in the cluster.
 pub(super) struct ReleaseContext {

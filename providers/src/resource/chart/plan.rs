@@ -3,9 +3,8 @@
 
 use std::time::Duration;
 
-use egs_engine::provider::{Failure, PlanRequest, PlanResponse, PlannedChange, Step};
+use egs_engine::provider::{Failure, PlanRequest, PlanResponse, PlannedChange};
 use egs_engine::{Action, Diagnostic, Reason};
-use egs_state::Object;
 
 use super::context::{ReleaseContext, read_latest};
 use super::mirror::Mirrored;
@@ -13,10 +12,8 @@ use super::preview::Renderer;
 use super::repair::{self, Installed};
 use super::spec::{self, ChartSpec};
 use super::upgrade::{self, Upgrade};
-use super::{Details, RevisionId, adopt, facts, members, outputs, recovery, scrubbed};
-use crate::cluster::{Waiter, rescope};
-use crate::helm::{LatestRevision, Mode, Record, Release, RenderRequest, Rendered, Status, Verb};
-use crate::object::{self, Desired};
+use super::{Details, RevisionId, adopt, facts, outputs, recovery, scrubbed};
+use crate::helm::{LatestRevision, Release, Rendered, Status};
 use crate::resource::ClusterContext;
 use crate::resource::input::known_part;
 use crate::resource::{Nothing, details, planned_change, reasons};
