@@ -36,7 +36,7 @@ fn a_setting_that_cannot_work_is_an_error_at_its_line() {
             "`cluster.endpoint` is a name that works only within west",
         ),
         (with("worker", json!({"ui": {"url": "https://ui.ns.svc"}})), "`egsAgent.agentSecret.endpoint` is a name"),
-        (with("controller", json!({"endpoint": "https://Kubernetes.default:443"})), "holds only within hub"),
+        (with("controller", json!({"endpoint": "https://Kubernetes.default:443"})), "works only within hub"),
         (with("controller", json!({"endpoint": "https://<ip>:6443"})), "endpoint` still holds a <placeholder>"),
         (json!({"resources": {"worker": {"rollout": {}}}}), "a `batch` of at least 1"),
         (with("registration", json!({"geo_location": {"cloudRegion": "<region>"}})), "cloudRegion` still holds"),
@@ -63,10 +63,10 @@ fn a_suspicious_setting_is_a_warning() {
         (with("ui", json!({"service_type": "ClusterIP"})), "`egsAgent.agentSecret.endpoint` is a ClusterIP"),
         (
             with("registration", json!({"telemetry": {"endpoint": INTERNAL}})),
-            "holds only within east, and hub must reach it",
+            "works only within east, and hub must reach it",
         ),
         (with("controller", json!({"endpoint": "https://10.96.0.1"})), "endpoint` is a ClusterIP"),
-        (with("controller", json!({"endpoint": "https://a.b.svc.corp.local"})), "holds only within hub"),
+        (with("controller", json!({"endpoint": "https://a.b.svc.corp.local"})), "works only within hub"),
         (with("worker", json!({"grafana_url": "http://<grafana-lb>/d"})), "BaseUrl` still holds a <placeholder>"),
         (json!({"resources": {"login": login}}), "`username` still holds a <placeholder>"),
         (scrapes, "did you mean `gpu-metric`?"),
@@ -90,7 +90,7 @@ fn the_checks_allow_a_single_cluster_and_skipped_resources() {
 #[test]
 fn an_installer_config_is_checked_alike() {
     for (old, new, expected_text) in [
-        ("https://west.invalid:6443", INTERNAL, "holds only within west"),
+        ("https://west.invalid:6443", INTERNAL, "works only within west"),
         ("postgresAddr: db.invalid", "postgresAddr: <db-host>", "postgresAddr` still holds"),
         ("postgresUser: demo", "postgresUser: ''", "lacks postgresUser"),
         ("- name: far", "- name: near", "is listed twice"),
@@ -137,7 +137,7 @@ fn a_plan_also_checks_looked_up_values() {
         project.plan().json["warnings"].to_string().contains("is a ClusterIP that works only within hub, and west")
     );
     changed(&project, with("controller", json!({"endpoint": INTERNAL})));
-    project.egs("apply --sandbox --auto-approve").run().assert_failure().assert_stderr("holds only within hub");
+    project.egs("apply --sandbox --auto-approve").run().assert_failure().assert_stderr("works only within hub");
     assert!(
         project
             .cluster("hub")
