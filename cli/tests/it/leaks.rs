@@ -233,12 +233,13 @@ fn a_command_does_not_run_again_because_its_variable_now_counts_as_secret() {
     let unkeyed = |json: serde_json::Value| digest(json.to_string().as_bytes()).replace("sha256:", "");
     let run = ["sh", "-c", "echo ran >> log"];
     let old_digest = unkeyed(json!({"destroy": null, "env": {"SMTP_PASS": "word"}, "run": run, "triggers": null}));
-    let old_digest = unkeyed(json!({"env": {"SMTP_PASS": "\"word\""}, "run": run.map(|word| json!(word).to_string())}));
+    let old_likeness =
+        unkeyed(json!({"env": {"SMTP_PASS": "\"word\""}, "run": run.map(|word| json!(word).to_string())}));
     let path = format!(".egs/{}/state.json", project.name());
     let mut state: serde_json::Value = serde_json::from_str(&project.read(&path)).unwrap();
     let record = &mut state["resources"]["first"];
-    assert!(record["digest"] != old_digest && record["likeness"] != old_digest, "the password can be guessed");
-    (record["digest"], record["likeness"]) = (json!(old_digest), json!(old_digest));
+    assert!(record["digest"] != old_digest && record["likeness"] != old_likeness, "the password can be guessed");
+    (record["digest"], record["likeness"]) = (json!(old_digest), json!(old_likeness));
     project.write(&path, &state.to_string());
 
     project.plan().assert_empty();

@@ -81,7 +81,7 @@ fn an_unknown_target_lists_whole_addresses() {
     let project = Project::on_shared_clusters();
     write_chart(&project, "app", "1.0.0", "");
     resources(&project, "", &[&chart("app", "")]);
-    let refused = project.egs("plan --target xxxxxxxx").run();
-    refused.assert_failure().assert_stderr(&format!("namespace[{}", project.name()));
+    let refused = project.egs("plan --target xxxxxxxx").run().assert_failure();
+    let refused = refused.assert_stderr(&format!("namespace[{}", project.name()));
     assert_eq!(refused.stderr.matches('[').count(), refused.stderr.matches(']').count(), "{}", refused.stderr);
 }
