@@ -222,7 +222,7 @@ impl Run {
                     actual = replan().await.map_err(explain)?;
                 }
                 for warning in &actual.warnings {
-                    let scrubbed = redact::scrub_text(&warning, &reporter.secrets);
+                    let scrubbed = redact::scrub_text(warning, &reporter.secrets);
                     if !response.warnings.contains(&scrubbed) {
                         reporter.warn(warning);
                     }

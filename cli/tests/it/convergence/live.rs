@@ -5,25 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::config::{CLUSTER_SCOPED, Install, Object};
-use crate::support::{Cluster, eventually};
+use crate::support::{Cluster, SERVER_MANAGED_KEYS, eventually};
 
 /// An annotation that the test adds as a third party, and the name of its field manager.
 pub const FOREIGN: &str = "foreign";
 
-/// Keys that the API server, controllers or third parties maintain. They are ignored at any depth.
-const NOT_COMPARED: [&str; 11] = [
-    "batch.kubernetes.io/controller-uid",
-    "controller-uid",
-    "creationTimestamp",
-    "deployment.kubernetes.io/revision",
-    "deprecated.daemonset.template.generation",
-    "generation",
-    "managedFields",
-    "resourceVersion",
-    "status",
-    "uid",
-    FOREIGN,
-];
+/// Keys that differ between two installs of one config, besides those that the server manages.
+const NOT_COMPARED: [&str; 3] = ["status", "uid", FOREIGN];
 
 /// Keys that a PVC or a pod gets when it is bound or scheduled, some time after its creation.
 const SET_ON_BINDING: [&str; 6] = [
@@ -80,7 +68,9 @@ pub fn comparable(live: &Value, install: &Install) -> Value {
 fn masked(key: &str, value: &Value) -> Value {
     match value {
         Value::Object(map) => {
-            let is_compared = |key: &str| !NOT_COMPARED.contains(&key) && !SET_ON_BINDING.contains(&key);
+            let is_compared = |key: &str| {
+                !SERVER_MANAGED_KEYS.contains(&key) && !NOT_COMPARED.contains(&key) && !SET_ON_BINDING.contains(&key)
+            };
             let is_subresources = key == "subresources";
             // A custom resource can store a null, which is equivalent to an absent field.
             let kept = map.iter().filter(|(key, child)| !child.is_null() && (is_subresources || is_compared(key)));

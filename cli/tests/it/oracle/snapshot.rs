@@ -9,7 +9,7 @@ use kube::discovery::{Discovery, verbs};
 use kube::{Client, Resource};
 use serde_json::{Map, Value, json};
 
-use crate::support::{Cluster, block_on, eventually};
+use crate::support::{Cluster, SERVER_MANAGED_KEYS, block_on, eventually};
 
 /// Kinds that only controllers write.
 const SKIPPED_KINDS: [&str; 9] = [
@@ -29,18 +29,6 @@ const WORKLOAD_CHILD_KINDS: [&str; 3] = ["ControllerRevision", "Pod", "ReplicaSe
 
 /// A label selector that excludes Kubernetes' own RBAC objects and Helm's release records.
 const SELECTOR: &str = "!kubernetes.io/bootstrapping,owner!=helm";
-
-/// Keys that the API server and controllers maintain. They are ignored at any depth.
-const SERVER_MANAGED_KEYS: [&str; 8] = [
-    "batch.kubernetes.io/controller-uid",
-    "controller-uid",
-    "creationTimestamp",
-    "deployment.kubernetes.io/revision",
-    "deprecated.daemonset.template.generation",
-    "generation",
-    "managedFields",
-    "resourceVersion",
-];
 
 /// The objects of a cluster, by [`key`].
 pub struct Snapshot(BTreeMap<String, Value>);

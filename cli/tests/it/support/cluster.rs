@@ -13,6 +13,18 @@ use super::machine::block_on;
 use super::process::Invocation;
 use super::{Project, eventually};
 
+/// Keys that the API server and controllers maintain. They are ignored at any depth.
+pub const SERVER_MANAGED_KEYS: [&str; 8] = [
+    "batch.kubernetes.io/controller-uid",
+    "controller-uid",
+    "creationTimestamp",
+    "deployment.kubernetes.io/revision",
+    "deprecated.daemonset.template.generation",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+];
+
 /// A connection to one cluster of a test [`Project`].
 pub struct Cluster<'a> {
     project: &'a Project,

@@ -21,7 +21,7 @@ mod proxy;
 
 use std::time::{Duration, Instant};
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, SERVER_MANAGED_KEYS};
 pub use egs_providers::tools::HelmMajor;
 pub use machine::{TestTool, block_on, helm as pinned_helm, package, program, scratch};
 pub use plan::Plan;
