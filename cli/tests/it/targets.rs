@@ -82,6 +82,6 @@ fn an_unknown_target_lists_whole_addresses() {
     write_chart(&project, "app", "1.0.0", "");
     resources(&project, "", &[&chart("app", "")]);
     let refused = project.egs("plan --target xxxxxxxx").run().assert_failure();
-    let refused = refused.assert_stderr(&format!("namespace[{}", project.name()));
+    let refused = refused.assert_stderr(&format!("namespace[hub/{}]", project.name()));
     assert_eq!(refused.stderr.matches('[').count(), refused.stderr.matches(']').count(), "{}", refused.stderr);
 }

@@ -72,7 +72,7 @@ fn the_state_migrates_through_each_backend_with_its_key_and_leaves_a_pointer() {
     );
     let project = stack(Backend::Local, "", &body);
     project.apply();
-    project.egs("state migrate").run().assert_failure().assert_stderr("the same place");
+    project.egs("state migrate").run().assert_failure().assert_stderr("the same location");
     let configure = |backend: Backend| project.config(&format!("state: {}\n{body}", backend.state_config("")));
 
     configure(Backend::Kubernetes);

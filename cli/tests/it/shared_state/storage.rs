@@ -78,10 +78,10 @@ fn a_backend_that_cannot_be_read_is_an_error_and_never_an_empty_state() {
         (s3("states", &format!("http://{closed}")), None, "refused"),
         (s3("states", &format!("http://{}", other_server.address)), None, "404"),
         (s3("typo", endpoint), None, "cannot use the state in s3://typo/"),
-        (s3("states", endpoint), Some(("AWS_SECRET_ACCESS_KEY", "another-secret")), "SignatureDoesNotMatch"),
-        (s3("states", endpoint), Some(("AWS_SESSION_TOKEN", "another\nsecret")), "AWS_SESSION_TOKEN is malformed"),
+        (s3("states", endpoint), Some(("AWS_SECRET_ACCESS_KEY", "hunter2-secret")), "SignatureDoesNotMatch"),
+        (s3("states", endpoint), Some(("AWS_SESSION_TOKEN", "hunter2\nsecret")), "AWS_SESSION_TOKEN is malformed"),
         (secrets("kubeconfig: closed"), None, "cannot reach"),
-        (secrets("kubeconfig: stranger"), None, "something else answers"),
+        (secrets("kubeconfig: stranger"), None, "another server"),
         (secrets("kubeconfig: powerless, context: hub"), None, "forbidden"),
     ];
     for (state, variable, cause) in cases {
@@ -91,7 +91,7 @@ fn a_backend_that_cannot_be_read_is_an_error_and_never_an_empty_state() {
         );
         for command in ["plan", "apply --auto-approve", "state list", "state unlock"] {
             let outcome = variable.iter().fold(project.egs(command), |egs, (name, value)| egs.env(name, value)).run();
-            let outcome = outcome.assert_failure().assert_stderr("cannot use the state").assert_never_shows("another");
+            let outcome = outcome.assert_failure().assert_stderr("cannot use the state").assert_never_shows("hunter2");
             assert!(outcome.stdout.is_empty() && !project.path("ran").exists());
             if command == "plan" {
                 outcome.assert_stderr(cause);

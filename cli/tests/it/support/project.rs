@@ -240,12 +240,12 @@ impl Project {
 
     /// Changes every timeout in the local state. A destroy goes by these, and not by those in the config.
     pub fn set_recorded_timeouts(&self, seconds: u64) {
-        let mut state = self.run_successfully("state pull").json();
+        let mut state = self.egs("state pull").run().assert_success().json();
         for record in state["resources"].as_object_mut().unwrap().values_mut() {
             record["timeout_seconds"] = seconds.into();
         }
         self.write("edited-state.json", &state.to_string());
-        self.run_successfully("state push edited-state.json --force");
+        self.egs("state push edited-state.json --force").run().assert_success();
     }
 
     /// Runs `egs destroy --auto-approve`, which must succeed.

@@ -72,7 +72,7 @@ fn a_release_that_cannot_be_read_is_not_treated_as_absent() {
     hub.rule(move |it| {
         is_of_a_release(it.path).then(|| Fault::Respond(404, r#"{"message":"no route matched"}"#.into()))
     });
-    run_failing(&project, "destroy").assert_stderr("cannot read the release").assert_stderr("something else answers");
+    run_failing(&project, "destroy").assert_stderr("cannot read the release").assert_stderr("another server");
     assert_eq!(state(), stored);
 }
 

@@ -69,6 +69,6 @@ fn a_release_that_was_there_before_is_never_uninstalled() {
     project.cluster("hub").helm("install app ./chart -n $NAME").run().assert_failure();
     let found = web(&project);
     app(&project, "on_failure: rollback");
-    run_failing(&project, "apply").assert_stderr("it stays as it is");
+    run_failing(&project, "apply").assert_stderr("was not rolled back");
     assert_eq!((history(&project, "app").len(), uid(&web(&project))), (2, uid(&found)));
 }

@@ -47,7 +47,7 @@ fn a_replaced_object_survives_a_failed_hook_and_is_restored_after_a_failed_write
 
     chart(&project, &[&other, "{apiVersion: v1, kind: ConfigMap, metadata: {name: Refused}}"]);
     app(&project, "dry_run: warn");
-    crate::survival::run_failing(&project, "apply").assert_stderr("is back as it was");
+    crate::survival::run_failing(&project, "apply").assert_stderr("has been restored");
     assert_eq!(web(&project)["spec"]["selector"]["matchLabels"]["app"], "web");
 }
 

@@ -98,7 +98,7 @@ fn a_url_that_comes_from_a_lookup_is_pinned_by_the_plan() {
     resources(&project, "", &[lookup, reader]);
     project.plan();
     serve(&server, "a", "second", "");
-    project.egs("lock").run().assert_success().assert_stderr("known only with the clusters");
+    project.egs("lock").run().assert_success().assert_stderr("depends on a value from the clusters");
     assert!(is_pinned(&project, "a", "first"));
 
     project.egs("lock --upgrade").run().assert_success().assert_stdout("- manifest");
