@@ -58,12 +58,13 @@ pub(crate) enum ErrorKind {
 }
 
 const MODIFIED: &str = "the object has been modified";
+const BAD_QUANTITY: &[&str] = &["quantities must match", "unable to parse quantity", "numeric part of quantity"];
 
 /// The phrases that identify errors which share a status code. Each row has the error kind, the status codes that it
 /// applies to (empty for all) and the phrases.
 ///
 /// The first matching row wins. Admission comes first, because a webhook can choose any code and text.
-const PHRASES: [(ErrorKind, &[u16], &[&str]); 17] = [
+const PHRASES: [(ErrorKind, &[u16], &[&str]); 18] = [
     (ErrorKind::Denied, &[], &["denied the request", "denied request"]),
     (ErrorKind::WebhookDown, &[], &["failed calling webhook", "conversion webhook"]),
     (ErrorKind::NoDryRun, &[], &["does not support dry run"]),
@@ -102,6 +103,7 @@ const PHRASES: [(ErrorKind, &[u16], &[&str]); 17] = [
         &[500],
         &["typed patch", "too large", "larger than max", "$setElementOrder", "merge key", "cannot unmarshal"],
     ),
+    (ErrorKind::Invalid, &[500], BAD_QUANTITY),
 ];
 
 impl ErrorKind {
@@ -161,9 +163,7 @@ impl ApiError {
 
     /// Whether the server could not parse one of the object's quantities.
     pub fn is_about_a_quantity(&self) -> bool {
-        ["quantities must match", "unable to parse quantity", "numeric part of quantity"]
-            .iter()
-            .any(|phrase| self.message.contains(phrase))
+        BAD_QUANTITY.iter().any(|phrase| self.message.contains(phrase))
     }
 
     /// Returns the name of the admission webhook that did not respond.
