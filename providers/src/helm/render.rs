@@ -72,6 +72,8 @@ pub(crate) struct Rendered {
     pub hooks: Vec<Desired>,
     /// The hooks that an uninstall would run.
     pub delete_hooks: Vec<Desired>,
+    /// The hooks that a rollback to this revision would run.
+    pub rollback_hooks: Vec<Desired>,
     /// In an upgrade, the hooks that only an install runs.
     pub install_hooks: Vec<Desired>,
     /// The objects that the chart renders more than once, with different content.
@@ -93,6 +95,7 @@ impl Rendered {
         Rendered {
             hooks: select(&|hook| hook.is_for(verb)),
             delete_hooks: select(&|hook| hook.is_for(Verb::Delete)),
+            rollback_hooks: select(&|hook| hook.is_for(Verb::Rollback)),
             install_hooks: select(&|hook| hook.is_for(Verb::Install) && !hook.is_for(verb)),
             objects,
             repeated,

@@ -11,11 +11,12 @@ use crate::types::chart_sources::publish;
 use crate::types::server::Server;
 use crate::types::{config_map, live_object, resources, with_namespace, write_chart};
 
-const IMAGES: [&str; 8] = [
+const IMAGES: [&str; 9] = [
     "docker.io/library/nginx:latest",
     "docker.io/team/plain:1",
     "hooks.invalid/delete:1",
     "hooks.invalid/install:1",
+    "hooks.invalid/rollback:1",
     "hooks.invalid/upgrade:1",
     "r.invalid/by-argument:2",
     "r.invalid/in-a-subchart:4",
@@ -25,13 +26,13 @@ const IMAGES: [&str; 8] = [
 /// Creates a project whose chart hard-codes its images, so that no value can redirect them to a mirror.
 fn with_images() -> Project {
     let project = with_namespace();
-    let hook = |event: &str, image: &str| {
+    let hook = |verb: &str| {
         format!(
-            "apiVersion: batch/v1\nkind: Job\nmetadata: {{name: {image}, annotations: {{helm.sh/hook: {event}}}}}\n\
-             spec: {{template: {{spec: {{restartPolicy: Never, containers: [{{name: a, image: 'hooks.invalid/{image}:1'}}]}}}}}}\n---\n"
+            "apiVersion: batch/v1\nkind: Job\nmetadata: {{name: {verb}, annotations: {{helm.sh/hook: pre-{verb}}}}}\n\
+             spec: {{template: {{spec: {{restartPolicy: Never, containers: [{{name: a, image: 'hooks.invalid/{verb}:1'}}]}}}}}}\n---\n"
         )
     };
-    let hooks = hook("pre-install", "install") + &hook("pre-upgrade", "upgrade") + &hook("pre-delete", "delete");
+    let hooks = ["install", "upgrade", "rollback", "delete"].map(hook).concat();
     write_chart(&project, "chart", "1.0.0", &hooks);
     let web =
         deployment("web", "{containers: [{name: nginx, image: IMAGE, args: [--job-image=r.invalid/by-argument:2]}]}");

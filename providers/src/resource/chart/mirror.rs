@@ -19,7 +19,8 @@ pub(super) struct Mirrored {
 }
 
 fn images_of(rendered: &Rendered) -> Vec<Mention> {
-    mentions(rendered.all().chain(&rendered.delete_hooks).map(|desired| &desired.body))
+    let later_hooks = [&rendered.delete_hooks, &rendered.rollback_hooks, &rendered.install_hooks].into_iter().flatten();
+    mentions(rendered.all().chain(later_hooks).map(|desired| &desired.body))
 }
 
 impl Renderer<'_> {

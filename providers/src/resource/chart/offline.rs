@@ -127,11 +127,11 @@ pub(super) async fn objects(run: &RunContext, config: &ResourceConfig) -> Result
     };
     let (install, upgrade) = tokio::join!(render(false), render(true));
     let unrendered = |error| scrubbed(error, spec).within("it does not render offline");
-    let Rendered { mut crds, objects, hooks, delete_hooks, .. } = install.map_err(unrendered)?;
+    let Rendered { mut crds, objects, hooks, delete_hooks, rollback_hooks, .. } = install.map_err(unrendered)?;
     crds.retain(|crd| spec.creates_crds && !spec.skips(crd));
     // A failed upgrade render is ignored, since the templates may require objects that the install creates.
     let (mut all, upgrade) = ([crds, objects, hooks].concat(), upgrade.unwrap_or_default());
-    for later in [upgrade.objects, upgrade.hooks, delete_hooks].concat() {
+    for later in [upgrade.objects, upgrade.hooks, delete_hooks, rollback_hooks].concat() {
         all.extend(all.iter().all(|known| known.object != later.object).then_some(later));
     }
     Ok(Some(all))
