@@ -86,7 +86,7 @@ fn the_state_migrates_through_each_backend_with_its_key_and_leaves_a_pointer() {
     configure(Backend::S3);
     let respelt =
         project.egs("state migrate --from s3://states/team").env("AWS_ENDPOINT_URL", &Bucket::shared().endpoint);
-    respelt.run().assert_failure().assert_stderr("two names for the same place");
+    respelt.run().assert_failure().assert_stderr("two names for the same location");
     project.checkout_elsewhere().plan().assert_empty();
 
     configure(Backend::Local);
