@@ -8,6 +8,7 @@ mod fleet;
 mod interrupt;
 mod layout;
 mod locks;
+mod log;
 mod progress;
 mod render;
 mod review;
@@ -17,11 +18,12 @@ mod stack;
 mod timeline;
 mod ui;
 
+use std::env::consts::{ARCH, OS};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::FromArgMatches;
+use clap::{ArgMatches, FromArgMatches};
 use egs_engine::Diagnostic;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -41,8 +43,9 @@ const OPEN_FILES: u64 = 1 << 16;
 fn main() -> ExitCode {
     allow_more_open_files();
     egs_providers::tools::install_crypto_provider();
-    let cli = match args::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
-        Ok(cli) => cli,
+    let parse = |matches: ArgMatches| Ok((Cli::from_arg_matches(&matches)?, matches));
+    let (cli, matches) = match args::command().try_get_matches().and_then(parse) {
+        Ok(parsed) => parsed,
         Err(usage) => {
             // If the stream is closed, there is nowhere to report that.
             let _ = usage.print();
@@ -50,7 +53,8 @@ fn main() -> ExitCode {
         }
     };
     let ui = Ui::new(cli.command.streams_events());
-    let exit = ui.report_outcome(run(cli, &ui));
+    let exit = ui.report_outcome(run(cli, matches.subcommand_name(), &ui));
+    tracing::info!(code = exit as u8, "exit");
     ui.emit(&JsonEvent::End { exit_code: exit as u8 });
     exit.into()
 }
@@ -65,7 +69,10 @@ fn allow_more_open_files() {
     }
 }
 
-fn run(cli: Cli, ui: &Ui) -> Outcome {
+fn run(cli: Cli, command: Option<&str>, ui: &Ui) -> Outcome {
+    log::start(cli.log_file.as_deref(), ui)?;
+    // The other arguments are not logged, because a `--var` may hold a password.
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), os = OS, arch = ARCH, command, "egs");
     let runtime =
         tokio::runtime::Runtime::new().map_err(|error| Diagnostic::error(format!("cannot start: {error}")))?;
     let (interrupts, locks) = (Arc::new(Interrupts::default()), Locks::default());

@@ -2,19 +2,20 @@
 
 use std::path::{self, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{env, fmt, fs, io};
 
 use egs_engine::{Config, Diagnostic};
 use egs_providers::tools::{Tool, Tools};
 use egs_sandbox::{Programs, Settings};
 
-use crate::args::parse_pod_delay;
+use crate::args::{SandboxArgs, parse_pod_delay, parse_profile};
 use crate::layout::{Layout, io_error};
 use crate::render::words::duration;
 use crate::ui::Ui;
 
 const POD_DELAY_VARIABLE: &str = "EGS_SANDBOX_POD_DELAY";
+const PROFILE_VARIABLE: &str = "EGS_SANDBOX_PROFILE";
 const ADMISSION_VARIABLE: &str = "EGS_SANDBOX_ADMISSION";
 const AUDIT_VARIABLE: &str = "EGS_SANDBOX_AUDIT_DIR";
 
@@ -39,11 +40,12 @@ impl<'a> Sandbox<'a> {
 
     /// Starts each of the config's clusters that is not running yet. A cluster that only the state still names is
     /// already running, because clusters stop only with the sandbox, and that deletes the state too.
-    pub async fn up(&self, config: &Config, delay: Option<Duration>, tools: &Tools, ui: &Ui) -> Result<(), Diagnostic> {
+    pub async fn up(&self, config: &Config, args: SandboxArgs, tools: &Tools, ui: &Ui) -> Result<(), Diagnostic> {
         let admission_webhooks = env::var_os(ADMISSION_VARIABLE).is_some_and(|value| value == "1");
-        let mut settings = Settings { admission_webhooks, ..Settings::default() };
-        if let Some(delay) = delay.map(Ok).or_else(pod_delay_from_environment) {
-            settings.pod_delay = delay?;
+        let profile = or_variable(args.profile, PROFILE_VARIABLE, parse_profile)?;
+        let mut settings = Settings { admission_webhooks, profile, ..Settings::default() };
+        if let Some(delay) = or_variable(args.pod_delay, POD_DELAY_VARIABLE, parse_pod_delay)? {
+            settings.pod_delay = delay;
         }
         if let Some(folder) = env::var_os(AUDIT_VARIABLE).filter(|folder| !folder.is_empty()) {
             settings.audit_folder = Some(path::absolute(&folder).map_err(io_error(folder.as_ref()))?);
@@ -68,6 +70,12 @@ impl<'a> Sandbox<'a> {
 
         let (began, spinner) = (Instant::now(), ui.spinner("Starting the sandbox"));
         let started = self.clusters.up(&names, &programs, settings, supervisor).await.map_err(failed)?;
+        // On a real cluster, its administrator has created the home namespace.
+        for cluster in config.clusters() {
+            if let Some(home) = &cluster.home_namespace {
+                self.clusters.create_namespace(&cluster.name, home).await.map_err(failed)?;
+            }
+        }
         drop(spinner);
         if started.fresh {
             self.discard_state()?;
@@ -117,7 +125,12 @@ pub fn failed(error: impl fmt::Display) -> Diagnostic {
     Diagnostic::error(error.to_string()).within("sandbox")
 }
 
-fn pod_delay_from_environment() -> Option<Result<Duration, Diagnostic>> {
-    let text = env::var_os(POD_DELAY_VARIABLE).filter(|text| !text.is_empty())?;
-    Some(parse_pod_delay(&text.to_string_lossy()).map_err(|error| Diagnostic::error(error).within(POD_DELAY_VARIABLE)))
+/// Returns the value of a flag, or else that of the environment variable that stands in for it.
+fn or_variable<T, E: Into<String>>(
+    flag: Option<T>,
+    name: &str,
+    parse: fn(&str) -> Result<T, E>,
+) -> Result<Option<T>, Diagnostic> {
+    let variable = || env::var_os(name).filter(|text| !text.is_empty()).map(|text| parse(&text.to_string_lossy()));
+    flag.map(Ok).or_else(variable).transpose().map_err(|error| Diagnostic::error(error).within(name))
 }

@@ -3,18 +3,17 @@
 use std::env;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use egs_engine::provider::ObjectChange;
 use egs_engine::{
-    Change, Config, Diagnostic, LoadOptions, Plan, PlanOptions, Provider, Source, StateLocation, Storage, yaml,
+    Change, Cluster, Config, Diagnostic, LoadOptions, Plan, PlanOptions, Provider, Source, StateLocation, Storage, yaml,
 };
 use egs_providers::avesha::installer;
 use egs_providers::tools::Tools;
 use egs_providers::{Kubernetes, Settings};
 use egs_state::{Backend, LocalBackend, State, Writer};
 
-use crate::args::{LockingArgs, Overrides, StackArgs};
+use crate::args::{LockingArgs, Overrides, SandboxArgs, StackArgs};
 use crate::exit::Outcome;
 use crate::layout::Layout;
 use crate::locks::Locks;
@@ -131,9 +130,9 @@ impl<'a> Stack<'a> {
 
     /// Runs `work`, first starting the sandbox if the stack uses one. However `work` ends, the last message is a
     /// reminder that the sandbox keeps running.
-    pub async fn with_clusters(&self, pod_delay: Option<Duration>, work: impl Future<Output = Outcome>) -> Outcome {
+    pub async fn with_clusters(&self, settings: SandboxArgs, work: impl Future<Output = Outcome>) -> Outcome {
         let Some(sandbox) = &self.sandbox else { return work.await };
-        sandbox.up(&self.config, pod_delay, &self.tools, self.ui).await?;
+        sandbox.up(&self.config, settings, &self.tools, self.ui).await?;
         let _reminder = sandbox.reminder(self.ui);
         Ok(self.ui.report_outcome(work.await))
     }
@@ -221,7 +220,7 @@ impl<'a> Stack<'a> {
         self.provider.save_new_pins();
         let _spinner = self.ui.spinner("Planning");
         let plan = egs_engine::plan(&self.config, state, &self.provider, options).await?;
-        self.check_state_namespace_is_kept(&plan)?;
+        self.check_own_namespaces_are_kept(&plan)?;
         Ok(plan)
     }
 
@@ -240,24 +239,26 @@ impl<'a> Stack<'a> {
         }
     }
 
-    /// Refuses a plan that would delete the namespace in which the state is stored.
-    fn check_state_namespace_is_kept(&self, plan: &Plan) -> Result<(), Diagnostic> {
+    /// Refuses a plan that would delete a namespace in which egs keeps its own records.
+    fn check_own_namespaces_are_kept(&self, plan: &Plan) -> Result<(), Diagnostic> {
+        let refuse = |cluster: &Cluster, namespace: &str, why: &str, help: &str| {
+            let deletes_it =
+                |it: &ObjectChange| it.is_destructive() && it.object.kind == "Namespace" && it.object.name == namespace;
+            let is_there = |it: &&Change| it.from_cluster.as_ref().or(it.cluster.as_ref()) == Some(&cluster.name);
+            let found = plan.changes().iter().filter(is_there).find(|it| it.objects.iter().any(deletes_it));
+            found.map_or(Ok(()), |change| {
+                Err(Diagnostic::error(format!("{} would delete the namespace {namespace}, {why}", change.address))
+                    .help(help))
+            })
+        };
         let storage = self.config.storage();
-        let (StateLocation::Kubernetes { namespace }, [state_cluster]) = (&storage.location, &storage.clusters[..])
-        else {
-            return Ok(());
-        };
-        let deletes_state_namespace =
-            |it: &ObjectChange| it.is_destructive() && it.object.kind == "Namespace" && it.object.name == *namespace;
-        let on_its_cluster =
-            |it: &&Change| it.from_cluster.as_ref().or(it.cluster.as_ref()) == Some(&state_cluster.name);
-        let Some(change) =
-            plan.changes().iter().filter(on_its_cluster).find(|it| it.objects.iter().any(deletes_state_namespace))
-        else {
-            return Ok(());
-        };
-        let error = format!("{} would delete the namespace {namespace}, which holds the state", change.address);
-        Err(Diagnostic::error(error)
-            .help("first move the state with `egs state migrate`, or forget that resource with `egs state rm`"))
+        if let (StateLocation::Kubernetes { namespace }, [cluster]) = (&storage.location, &storage.clusters[..]) {
+            let help = "first move the state with `egs state migrate`, or forget that resource with `egs state rm`";
+            refuse(cluster, namespace, "which holds the state", help)?;
+        }
+        let mut homes = self.config.clusters().filter_map(|cluster| Some((cluster, cluster.home_namespace.as_ref()?)));
+        homes.try_for_each(|(cluster, home)| {
+            refuse(cluster, home, "which is the cluster's `home_namespace`", "forget that resource with `egs state rm`")
+        })
     }
 }

@@ -10,6 +10,8 @@ pub struct Cluster {
     pub context: Context,
     /// The path as written, which is relative to the config's folder.
     pub kubeconfig: Option<PathBuf>,
+    /// The namespace that holds the stack record and identifies the cluster, in place of `kube-system`.
+    pub home_namespace: Option<String>,
     pub(crate) gone: bool,
     pub(crate) span: Option<Span>,
 }
@@ -17,7 +19,13 @@ pub struct Cluster {
 impl Cluster {
     /// Creates a cluster that is not in the config.
     pub fn new(name: &str, context: Context, kubeconfig: Option<PathBuf>) -> Cluster {
-        Cluster { name: name.to_owned(), context, kubeconfig, gone: false, span: None }
+        Cluster { name: name.to_owned(), context, kubeconfig, home_namespace: None, gone: false, span: None }
+    }
+
+    /// Creates a cluster that only the state still names.
+    pub fn recorded(name: &str, record: &egs_state::Cluster) -> Cluster {
+        let cluster = Cluster::new(name, Context::Named(record.context.clone()), record.kubeconfig.clone());
+        Cluster { home_namespace: record.home_namespace.clone(), ..cluster }
     }
 
     /// Whether both clusters have the same context and kubeconfig. An unstated context defaults to the cluster's name,

@@ -30,14 +30,14 @@ resources:
         kind: Project
         metadata: {name: "${{ inputs.name }}", namespace: "${{ inputs.namespace }}"}
         spec: '${{ merge(vars.rest, {"serviceAccount": vars.users}) | compact }}'
-  # The controller makes this Secret, and the namespace that it is in.
+  # The controller creates this Secret and its namespace, and puts the user's name in lower case.
   login:
     type: lookup
     needs: [object]
     api_version: v1
     kind: Secret
     namespace: kubeslice-${{ inputs.name }}
-    name: kubeslice-rbac-rw-${{ inputs.username }}
+    name: kubeslice-rbac-rw-${{ inputs.username | lower }}
 
 outputs:
   name: ${{ inputs.name }}

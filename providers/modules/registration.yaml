@@ -25,6 +25,8 @@ resources:
     type: manifest
     needs: ${{ inputs.project }}
     remote_finalizers: [worker.kubeslice.io/cluster-deregister-finalizer]
+    # If the worker does not answer, the controller removes that finalizer a little after ten minutes.
+    default_timeout: 15m
     objects:
       - apiVersion: controller.kubeslice.io/v1alpha1
         kind: Cluster

@@ -17,7 +17,7 @@ use egs_state::{Backend, Resource, State};
 use crate::avesha::{self, Account, Egs, lint};
 use crate::backend;
 use crate::backend::stack_record::{self, KeyStore};
-use crate::cluster::{Access, Api, first_contact, uid_of};
+use crate::cluster::{Access, Api, cluster_id, first_contact, salt};
 use crate::inspect::{self, Status, images, preflight, troubleshoot};
 use crate::lock::Unpacked;
 use crate::os::Settings;
@@ -55,6 +55,7 @@ impl Kubernetes {
             indirect_objects: resource::indirect_objects,
             uninstallers: &avesha::UNINSTALLERS,
             readiness: &avesha::READINESS,
+            overwritten: &avesha::OVERWRITTEN,
         };
         Kubernetes(Arc::new(RunContext::new(settings, extensions)))
     }
@@ -219,12 +220,13 @@ impl Provider for Kubernetes {
         let began = Instant::now();
         api.start_discovery();
         let (server, context) = (api.access().server(), api.access().context.clone());
-        let salt = async { Ok(uid_of(&api, "default").await.ok()) };
-        let first_calls =
-            async { tokio::try_join!(biased; uid_of(&api, "kube-system"), stack_record::find(&api, stack), salt) };
+        // The calls do not cancel each other, so that the same error comes first in every run.
+        let first_calls = async {
+            let (id, stack_record, salt) = tokio::join!(cluster_id(&api), stack_record::find(&api, stack), salt(&api));
+            Ok((id?, stack_record?, salt))
+        };
         let (id, stack_record, salt) = first_contact(&api, first_calls).await?;
 
-        let stack_record = stack_record.map(|(_, stack_record)| stack_record);
         self.0.clusters_reached.fetch_add(1, Ordering::Relaxed);
         let handle =
             Arc::new(ClusterContext { latency: began.elapsed(), ..ClusterContext::new(&self.0, stack, Some(api)) });

@@ -55,6 +55,9 @@ pub struct Cluster {
     /// The path as written in the config, so a relative path starts at the config's folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kubeconfig: Option<PathBuf>,
+    /// The namespace that holds the stack record and gives `id`, if the config names one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home_namespace: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -29,6 +29,12 @@ fn version_1_is_read_whole_with_its_journal() {
 }
 
 #[test]
+fn a_home_namespace_is_read() {
+    let state = block_on(LocalBackend::new(version_1().with_file_name("v1-home-namespace")).read()).unwrap().unwrap();
+    assert_eq!(state.clusters["shared"].home_namespace.as_deref(), Some("ml"));
+}
+
+#[test]
 fn version_1_is_what_is_written() {
     let dir = tempfile::tempdir().unwrap();
     let mut writer = block_on(LocalBackend::new(dir.path().to_owned()).lock("test")).unwrap();

@@ -1,9 +1,10 @@
 //! The name, address and credentials of a sandbox cluster.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use ring::digest::{SHA256, digest};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
 use crate::Error;
@@ -18,13 +19,23 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
-    pub async fn client(&self) -> Result<Client, Error> {
+    /// Reads a cluster back from the result of [`kubeconfig`].
+    pub fn find(kubeconfig: &Value, name: &str) -> Option<Cluster> {
+        let field = |key: &str, field: &str| {
+            let entry = kubeconfig[format!("{key}s")].as_array()?.iter().find(|entry| entry["name"] == name)?;
+            entry[key][field].as_str().map(str::to_owned)
+        };
+        let ca =
+            String::from_utf8(BASE64_STANDARD.decode(field("cluster", "certificate-authority-data")?).ok()?).ok()?;
+        Some(Cluster { name: name.to_owned(), server: field("cluster", "server")?, ca, token: field("user", "token")? })
+    }
+
+    /// Returns a client that ignores the environment's proxy settings.
+    pub fn client(&self) -> Result<Client, Error> {
         let failed = |error: &dyn std::error::Error| Error::cluster(&self.name, error);
-        let kubeconfig: Kubeconfig = serde_json::from_value(kubeconfig([self])).map_err(|error| failed(&error))?;
-        let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-        let mut config = config.map_err(|error| failed(&error))?;
-        config.proxy_url = None;
-        config.disable_compression = true;
+        let mut config = Config::new(self.server.parse().map_err(|error| failed(&error))?);
+        let ca = CertificateDer::from_pem_slice(self.ca.as_bytes()).map_err(|error| failed(&error))?;
+        (config.root_cert, config.auth_info.token) = (Some(vec![ca.to_vec()]), Some(self.token.as_str().into()));
         Client::try_from(config).map_err(|error| failed(&error))
     }
 }

@@ -48,6 +48,8 @@ pub(crate) struct Launcher<'a> {
     pub root: &'a Path,
     pub programs: &'a Programs,
     pub settings: &'a Settings,
+    /// Further flags for the API server.
+    pub api_server_flags: &'a [String],
 }
 
 impl Launcher<'_> {
@@ -68,7 +70,7 @@ impl Launcher<'_> {
         let label = cluster::label(name);
         let home = self.root.join(&label);
         let (cluster, own_access) = write_credentials(&home, name, port)?;
-        let client = own_access.client().await?;
+        let client = own_access.client()?;
         let start = |program: &str, command| {
             self.group.start(format!("{program} of cluster {name}"), command, home.join(format!("{program}.log")))
         };
@@ -122,7 +124,7 @@ impl Launcher<'_> {
         if !self.settings.admission_webhooks {
             disabled.push_str(",MutatingAdmissionWebhook,ValidatingAdmissionWebhook");
         }
-        command.arg(disabled);
+        command.arg(disabled).args(self.api_server_flags);
         command
     }
 

@@ -11,6 +11,7 @@ mod error;
 mod folder;
 mod lock;
 mod process;
+mod profile;
 mod sandbox;
 mod settings;
 mod simulator;
@@ -19,5 +20,5 @@ mod supervisor;
 
 pub use error::Error;
 pub use sandbox::{Sandbox, Started};
-pub use settings::{Programs, Settings};
+pub use settings::{Profile, Programs, Settings};
 pub use supervisor::serve;

@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use kube::api::PostParams;
+use serde_json::json;
 use tokio::process::Child;
 
+use crate::cluster::Cluster;
 use crate::folder::{self, Folder, Reply, Request};
 use crate::lock::Lock;
-use crate::{Error, Programs, Settings, credentials, process};
+use crate::{Error, Programs, Settings, credentials, process, profile};
 
 /// This is longer than all the supervisor's own timeouts together, so that its more specific errors are reported first.
 const START_TIMEOUT: Duration = Duration::from_secs(600);
@@ -102,6 +105,16 @@ impl Sandbox {
         }
         folder::write_json(&self.folder.announced(), &known)?;
         Ok(Started { fresh, added: request.clusters })
+    }
+
+    /// Creates a namespace on a running cluster, unless it exists.
+    pub async fn create_namespace(&self, cluster: &str, name: &str) -> Result<(), Error> {
+        let kubeconfig = folder::read_json(&self.folder.kubeconfig())?.unwrap_or_default();
+        let found = Cluster::find(&kubeconfig, cluster).ok_or_else(|| Error::cluster(cluster, "it is not running"))?;
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        profile::create(&found.client()?, &namespace, &PostParams::default())
+            .await
+            .map_err(|error| Error::cluster(cluster, error))
     }
 
     /// Stops every process and removes the folder. Returns whether anything was running.

@@ -24,10 +24,38 @@ pub struct Settings {
     /// The absolute path of the folder for audit logs. These record who made each request, but never an object's
     /// content.
     pub audit_folder: Option<PathBuf>,
+    pub profile: Option<Profile>,
+}
+
+/// A managed Kubernetes platform that a sandbox cluster can imitate.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Profile {
+    Aks,
+    Autopilot,
+    Eks,
+    Gke,
+    OpenShift,
+    Rancher,
+}
+
+impl Profile {
+    pub const ALL: [Profile; 6] =
+        [Profile::Aks, Profile::Autopilot, Profile::Eks, Profile::Gke, Profile::OpenShift, Profile::Rancher];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Profile::Aks => "aks",
+            Profile::Autopilot => "autopilot",
+            Profile::Eks => "eks",
+            Profile::Gke => "gke",
+            Profile::OpenShift => "openshift",
+            Profile::Rancher => "rancher",
+        }
+    }
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { pod_delay: Duration::from_secs(2), admission_webhooks: false, audit_folder: None }
+        Self { pod_delay: Duration::from_secs(2), admission_webhooks: false, audit_folder: None, profile: None }
     }
 }

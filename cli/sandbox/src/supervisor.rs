@@ -11,6 +11,7 @@ use crate::control_plane::{self, ControlPlane, Launcher};
 use crate::folder::{self, Folder, Reply, Request};
 use crate::lock::Lock;
 use crate::process::{Group, Process};
+use crate::profile::Imitation;
 use crate::stand_in::StandIns;
 use crate::{Error, cluster, simulator};
 
@@ -82,11 +83,14 @@ impl Supervisor {
         if self.etcd.is_none() {
             self.etcd = Some(control_plane::start_etcd(&self.group, root, &programs.etcd).await?);
         }
-        let launcher = Launcher { group: &self.group, root, programs, settings };
+        let imitation = Imitation::of(settings.profile)?;
+        let launcher =
+            Launcher { group: &self.group, root, programs, settings, api_server_flags: &imitation.api_server_flags };
         let is_missing = |name: &&String| self.control_planes.iter().all(|plane| plane.cluster.name != **name);
         let starting = try_join_all(clusters.iter().filter(is_missing).map(async |name| {
             let plane = launcher.start(name).await?;
             simulator::create_default_objects(&plane.client, name).await?;
+            imitation.install(&plane.cluster, &plane.client).await?;
             Ok::<_, Error>(plane)
         }));
         let started = tokio::select! {
@@ -97,6 +101,7 @@ impl Supervisor {
         };
         for plane in started {
             self.simulators.spawn(simulator::run(plane.client.clone(), plane.cluster.name.clone(), settings.pod_delay));
+            self.simulators.spawn(Imitation::of(settings.profile)?.run(plane.client.clone()));
             self.stand_ins.attach(&plane.cluster, &plane.client).await?;
             self.control_planes.push(plane);
         }

@@ -12,6 +12,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use egs_engine::PlanOptions;
 use egs_engine::provider::RemovalOptions;
+use egs_sandbox::Profile;
 
 pub use self::examples::command;
 pub use self::state::{EditArgs, MigrateArgs, StateCommand};
@@ -30,6 +31,9 @@ pub struct Cli {
     /// The kubeconfig for clusters that do not name their own [default: $KUBECONFIG, then ~/.kube/config]
     #[arg(short, long, value_name = "FILE", global = true, display_order = 101, value_parser = path())]
     pub kubeconfig: Option<PathBuf>,
+    /// Append a log of requests, retries, Helm calls and waits to this file; $EGS_LOG sets its level
+    #[arg(long, value_name = "FILE", global = true, display_order = 102, value_parser = path())]
+    pub log_file: Option<PathBuf>,
     #[command(subcommand)]
     pub command: Command,
 }
@@ -328,13 +332,28 @@ pub struct QueryArgs {
     pub stack: StackArgs,
 }
 
+/// The settings of the sandbox clusters that a command starts.
+#[derive(Args, Clone, Copy, Default)]
+pub struct SandboxArgs {
+    /// How long a pod takes to become ready, such as 500ms [default: $EGS_SANDBOX_POD_DELAY, then 2s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_pod_delay)]
+    pub pod_delay: Option<Duration>,
+    /// Imitate a managed platform: aks, autopilot, eks, gke, openshift or rancher [default: $EGS_SANDBOX_PROFILE]
+    #[arg(long, value_name = "PLATFORM", value_parser = parse_profile)]
+    pub profile: Option<Profile>,
+}
+
+pub fn parse_profile(text: &str) -> Result<Profile, String> {
+    let found = Profile::ALL.into_iter().find(|profile| profile.name().eq_ignore_ascii_case(text));
+    found.ok_or_else(|| format!("expected one of: {}", Profile::ALL.map(Profile::name).join(", ")))
+}
+
 #[derive(Subcommand)]
 pub enum SandboxCommand {
     /// Start a control plane for each of the config's clusters
     Up {
-        /// How long a pod takes to become ready, such as 500ms [default: $EGS_SANDBOX_POD_DELAY, then 2s]
-        #[arg(long, value_name = "DURATION", value_parser = parse_pod_delay)]
-        pod_delay: Option<Duration>,
+        #[command(flatten)]
+        settings: SandboxArgs,
         #[command(flatten)]
         overrides: Overrides,
     },

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use egs_engine::{ApplyOptions, Diagnostic, Plan, PlanOptions};
 
-use crate::args::{ApplyArgs, ExecutionArgs};
+use crate::args::{ApplyArgs, ExecutionArgs, SandboxArgs};
 use crate::exit::{Exit, Outcome};
 use crate::interrupt::Interrupts;
 use crate::layout::Layout;
@@ -29,7 +29,7 @@ pub async fn apply(layout: &Layout, args: &ApplyArgs, ui: &Ui, interrupts: &Inte
     let stack = &Stack::open(layout, &args.planning.stack, Scope::Resources, ui)?;
     let options = PlanOptions { adopt: *adopt, replace: replace.clone(), ..args.planning.options() };
     let run = Run { stack, args, options, saved: None, allow_data_loss: *allow_data_loss, ui, interrupts, locks };
-    stack.with_clusters(None, run.execute()).await
+    stack.with_clusters(SandboxArgs::default(), run.execute()).await
 }
 
 async fn apply_saved(
@@ -50,7 +50,7 @@ async fn apply_saved(
     saved.check_stack(stack.config.name())?;
     let run =
         Run { stack, args, options, saved: Some(saved), allow_data_loss: *allow_data_loss, ui, interrupts, locks };
-    stack.with_clusters(None, run.execute()).await
+    stack.with_clusters(SandboxArgs::default(), run.execute()).await
 }
 
 pub async fn destroy(
@@ -67,7 +67,7 @@ pub async fn destroy(
     }
     let options = PlanOptions { destroy: true, ..args.planning.options() };
     let run = Run { stack, args, options, saved: None, allow_data_loss: true, ui, interrupts, locks };
-    stack.with_clusters(None, run.destroy()).await
+    stack.with_clusters(SandboxArgs::default(), run.destroy()).await
 }
 
 /// One apply or destroy: it locks the state, plans, asks for approval, applies and prints a summary.

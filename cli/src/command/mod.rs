@@ -38,7 +38,7 @@ pub async fn run(cli: Cli, ui: &Ui, interrupts: &Interrupts, locks: &Locks) -> O
         Command::Preflight(args) => preflight::run(layout, args, ui, interrupts).await,
         Command::Status(args) => status::run(layout, args, ui).await,
         Command::Token(args) => token::run(layout, args, ui).await,
-        Command::Troubleshoot(args) => troubleshoot::run(layout, args, ui).await,
+        Command::Troubleshoot(args) => troubleshoot::run(layout, args, cli.log_file.as_deref(), ui).await,
         Command::Images(args) => images::run(layout, args, ui).await,
         Command::Bundle(args) => bundle::run(layout, args, ui).await,
         Command::Completions { shell } => manual::completions(*shell, ui),
@@ -54,8 +54,8 @@ pub async fn run(cli: Cli, ui: &Ui, interrupts: &Interrupts, locks: &Locks) -> O
         Command::State(command) => state::run(layout, command, ui, locks).await,
         Command::Modules(args) => modules::run(layout, args, ui),
         Command::Schema { subject } => schema::run(layout, *subject, ui),
-        Command::Sandbox(SandboxCommand::Up { pod_delay, overrides }) => {
-            sandbox::up(layout, *pod_delay, overrides, ui).await
+        Command::Sandbox(SandboxCommand::Up { settings, overrides }) => {
+            sandbox::up(layout, *settings, overrides, ui).await
         }
         Command::Sandbox(SandboxCommand::Down) => sandbox::down(layout, ui).await,
         Command::Sandbox(SandboxCommand::Env) => sandbox::env(layout, ui).await,

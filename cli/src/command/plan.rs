@@ -2,7 +2,7 @@
 
 use egs_engine::{Diagnostic, Fingerprint, PlanOptions};
 
-use crate::args::{PlanArgs, PlanFormat};
+use crate::args::{PlanArgs, PlanFormat, SandboxArgs};
 use crate::exit::{Exit, Outcome};
 use crate::layout::Layout;
 use crate::review::Review;
@@ -19,7 +19,7 @@ pub async fn run(layout: &Layout, args: &PlanArgs, ui: &Ui) -> Outcome {
     }
     match &args.base {
         Some(base) => Ok(show(base::compare(&stack, layout, base, &args.planning, ui).await?, None, layout, args, ui)?),
-        None => stack.with_clusters(None, live(&stack, layout, args, ui)).await,
+        None => stack.with_clusters(SandboxArgs::default(), live(&stack, layout, args, ui)).await,
     }
 }
 

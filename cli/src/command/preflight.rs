@@ -2,7 +2,7 @@
 
 use egs_providers::inspect::preflight::{Options, Probe};
 
-use crate::args::{Format, PreflightArgs};
+use crate::args::{Format, PreflightArgs, SandboxArgs};
 use crate::exit::{Exit, Outcome};
 use crate::fleet::Fleet;
 use crate::interrupt::Interrupts;
@@ -15,7 +15,7 @@ pub async fn run(layout: &Layout, args: &PreflightArgs, ui: &Ui, interrupts: &In
     let fleet = &Fleet::open(layout, &args.fleet, Scope::Resources, ui)?;
     let checking = check(fleet, args, ui, interrupts);
     match &fleet.stack {
-        Some(stack) => stack.with_clusters(None, checking).await,
+        Some(stack) => stack.with_clusters(SandboxArgs::default(), checking).await,
         None => checking.await,
     }
 }

@@ -1,20 +1,25 @@
 //! `egs sandbox`, which starts, stops and gives access to throwaway local clusters.
 
 use std::path::Path;
-use std::time::Duration;
 
 use egs_engine::Diagnostic;
 
-use crate::args::Overrides;
+use crate::args::{Overrides, SandboxArgs};
 use crate::exit::{Exit, Outcome};
 use crate::layout::Layout;
 use crate::sandbox::{self, Sandbox};
 use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
 
-pub async fn up(layout: &Layout, pod_delay: Option<Duration>, overrides: &Overrides, ui: &Ui) -> Outcome {
+pub async fn up(layout: &Layout, settings: SandboxArgs, overrides: &Overrides, ui: &Ui) -> Outcome {
     let stack = Stack::load(layout, overrides, Some(Sandbox::of(layout)), Scope::StateOnly, ui)?;
-    stack.with_clusters(pod_delay, async { Ok(Exit::Success) }).await
+    let running = Sandbox::of(layout).running().await.unwrap_or_default();
+    if settings.profile.is_some() && stack.config.clusters().all(|cluster| running.contains(&cluster.name)) {
+        let error =
+            Diagnostic::error("the sandbox is running, and its clusters keep the profile that they started with");
+        return Err(error.help(format!("stop it first with `{}`", layout.command("sandbox down"))).into());
+    }
+    stack.with_clusters(settings, async { Ok(Exit::Success) }).await
 }
 
 pub async fn down(layout: &Layout, ui: &Ui) -> Outcome {

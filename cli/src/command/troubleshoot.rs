@@ -1,5 +1,7 @@
 //! `egs troubleshoot`, which collects objects, events, logs and the state's history into an archive for support.
 
+use std::path::Path;
+
 use egs_providers::inspect::troubleshoot::Options;
 
 use crate::args::{TROUBLESHOOT_FILE, TroubleshootArgs};
@@ -10,7 +12,7 @@ use crate::render::escape;
 use crate::stack::Scope;
 use crate::ui::Ui;
 
-pub async fn run(layout: &Layout, args: &TroubleshootArgs, ui: &Ui) -> Outcome {
+pub async fn run(layout: &Layout, args: &TroubleshootArgs, log_file: Option<&Path>, ui: &Ui) -> Outcome {
     let fleet = Fleet::open(layout, &args.fleet, Scope::StateOnly, ui)?;
     fleet.require_clusters().await?;
     let mut out = args.out.clone();
@@ -24,6 +26,7 @@ pub async fn run(layout: &Layout, args: &TroubleshootArgs, ui: &Ui) -> Outcome {
         log_lines: if args.skip_logs { 0 } else { args.log_lines },
         previous_logs: !args.no_previous_logs,
         only_these_clusters: !args.fleet.kubecontexts.is_empty(),
+        log_file: log_file.map(Path::to_owned),
     };
     let spinner = ui.spinner("Collecting");
     let stack = fleet.stack.as_ref().map(|stack| (&stack.config, &*stack.backend));

@@ -103,6 +103,7 @@ impl ApplyProgress {
 
 impl Observer for ApplyProgress {
     fn event(&self, event: Event<'_>) {
+        super::log::record(&event);
         self.timeline().note(&event, self.began.elapsed());
         let mut table = self.table();
         JsonEvent::progress(&event).inspect(|line| self.ui.emit(line));

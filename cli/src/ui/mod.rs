@@ -99,6 +99,10 @@ impl Ui {
             diagnostics.iter().zip(diagnostic::render_all(diagnostics, console::colors_enabled_stderr()))
         {
             self.eprint(&drawn);
+            match miette::Diagnostic::severity(diagnostic) {
+                Some(miette::Severity::Warning) => tracing::warn!(text = diagnostic.message()),
+                _ => tracing::error!(text = diagnostic.message()),
+            }
             self.emit(&JsonEvent::diagnostic(diagnostic));
             annotation::of(diagnostic).inspect(|command| self.annotate(command));
         }

@@ -46,6 +46,7 @@ pub fn run_audited(project: &Project, arguments: &str) -> (Outcome, Requests) {
         assert_eq!(event["level"], "Metadata");
         let [verb, url, client] = ["verb", "requestURI", "userAgent"].map(|key| event[key].as_str().unwrap_or(""));
         let line = format!("{verb} {url} by {client}");
+        assert!(!client.is_empty(), "no User-Agent in {line}");
         if ["get", "list", "watch"].contains(&verb) {
             requests.reads += 1;
         } else if url.split(['?', '&']).any(|parameter| parameter == "dryRun=All") {

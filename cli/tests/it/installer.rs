@@ -3,6 +3,7 @@
 
 mod deregistration;
 mod modules;
+mod operators;
 pub mod platform;
 mod removals;
 

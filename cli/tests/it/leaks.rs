@@ -102,16 +102,16 @@ fn a_token_in_a_chart_url_is_sent_but_never_stored(project: Project) {
         resources(&project, SECRETS, &Vec::from_iter(lines.iter().map(String::as_str)));
     };
     charts(&format!("{CANARY}-wrong"));
-    let refused = project.egs("plan").run().assert_failure().assert_never_shows(CANARY);
+    let refused = project.egs("plan --log-file log").run().assert_failure().assert_never_shows(CANARY);
     assert_eq!(refused.stderr.matches("404 Not Found").count(), 2, "{}", refused.stderr);
 
     charts(CANARY);
-    project.egs("plan -v --out saved").run().assert_success().assert_never_shows(CANARY);
-    project.egs("apply saved").run().assert_success().assert_never_shows(CANARY);
+    project.egs("plan -v --out saved --log-file log").run().assert_success().assert_never_shows(CANARY);
+    project.egs("apply saved --log-file log").run().assert_success().assert_never_shows(CANARY);
     assert!(names.iter().all(|name| config_map(&project, name).is_some()));
     project.plan().assert_empty();
     assert!(project.read("arguments").contains("pull"));
-    for text in ["arguments", "egs.lock", "saved"].map(|file| project.read(file)) {
+    for text in ["arguments", "egs.lock", "log", "saved"].map(|file| project.read(file)) {
         assert!(!text.contains(CANARY), "{text}");
     }
     assert!(!project.stored_text().contains(CANARY));

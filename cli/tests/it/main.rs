@@ -4,6 +4,7 @@
 
 mod apply;
 mod audit;
+mod connections;
 mod convergence;
 mod demo;
 mod diagnostics;
@@ -15,6 +16,9 @@ mod installer;
 mod interrupt;
 mod layers;
 mod leaks;
+mod least_privilege;
+mod logging;
+mod managed_platforms;
 mod messages;
 mod node;
 mod oracle;

@@ -2,6 +2,7 @@
 
 mod bucket;
 mod commands;
+mod hosted;
 mod locks;
 mod storage;
 

@@ -4,6 +4,7 @@
 mod air_gap;
 mod convert;
 mod fleets;
+mod hosted_registries;
 mod init;
 mod mistakes;
 mod packaging;

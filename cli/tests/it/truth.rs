@@ -32,6 +32,7 @@ mod random;
 mod refusals;
 mod restarts;
 mod secrets;
+mod server_warnings;
 mod traces;
 mod volumes;
 

@@ -2,6 +2,7 @@
 //! use.
 
 mod chart;
+mod chart_files;
 pub mod chart_sources;
 mod clusters;
 mod command;

@@ -14,6 +14,7 @@ pub(super) const KEYS: &[Field] = &[
     Field::new("when", Shape::Any),
     Field::new("for_each", Shape::Any),
     Field::new("timeout", Shape::Duration),
+    Field::new("default_timeout", Shape::Duration),
     Field::new("protect", Shape::Bool),
     Field::new("take_ownership", Shape::Bool),
     Field::new("moved_from", Shape::Text),

@@ -20,6 +20,7 @@ pub(super) const CLUSTER_KEYS: &[Field] = &[
     Field::new("context", Shape::Text),
     Field::new("current_context", Shape::Bool),
     Field::new("kubeconfig", Shape::Text),
+    Field::new("home_namespace", Shape::Text),
     Field::new("labels", Shape::Map(&Shape::Text)),
     Field::new("endpoint", Shape::Text),
     Field::new("gone", Shape::Bool),
@@ -195,6 +196,11 @@ fn cluster(entry: &Entry, scope: &Scope, options: &LoadOptions, errors: &mut Vec
     let (labels, endpoint) = (field("labels", Shape::Map(&Shape::Text)), field("endpoint", Shape::Text));
     let kubeconfig = field("kubeconfig", Shape::Text).to_text().map(PathBuf::from);
     let gone = field("gone", Shape::Bool).as_bool() == Some(true);
+    let home_namespace = field("home_namespace", Shape::Text).to_text();
+    if let Some(name) = home_namespace.as_ref().filter(|name| !is_label(name)) {
+        let error = Diagnostic::error(format!("`{name}` cannot name a namespace")).help(LABEL_RULE);
+        errors.push(error.at(&node.get("home_namespace").unwrap_or(node).span));
+    }
     if named.is_some() && current == Some(true) {
         errors.push(
             Diagnostic::error("`context` and `current_context` exclude each other")
@@ -214,5 +220,15 @@ fn cluster(entry: &Entry, scope: &Scope, options: &LoadOptions, errors: &mut Vec
     ]);
     let context =
         named.map_or(if current == Some(true) { Context::Current } else { Context::Unstated }, Context::Named);
-    (Cluster { name: entry.key.clone(), context, kubeconfig, gone, span: Some(entry.key_span.clone()) }, value)
+    (
+        Cluster {
+            name: entry.key.clone(),
+            context,
+            kubeconfig,
+            home_namespace,
+            gone,
+            span: Some(entry.key_span.clone()),
+        },
+        value,
+    )
 }

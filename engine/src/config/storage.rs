@@ -126,7 +126,8 @@ impl Storage {
         if given.get("cluster").is_null() && (clusters.len() != 1 || holders.is_empty()) {
             return Err(wrong("cluster", "`state` names no cluster", "add `cluster:` with one of `clusters`"));
         }
-        let namespace = given.get("namespace").as_str().unwrap_or(DEFAULT_NAMESPACE).to_owned();
+        let home = holders.first().and_then(|cluster| cluster.home_namespace.as_deref());
+        let namespace = given.get("namespace").as_str().or(home).unwrap_or(DEFAULT_NAMESPACE).to_owned();
         if !is_label(&namespace) {
             return Err(wrong("namespace", format!("`{namespace}` cannot name a namespace"), LABEL_RULE));
         }

@@ -125,22 +125,37 @@ impl Connections {
     /// Returns the connection settings of a cluster from the config, or else from the state.
     fn settings_of(&self, name: &str) -> Cluster {
         self.configured.get(name).cloned().unwrap_or_else(|| {
-            let record = self.recorded.get(name);
-            let context = record.map_or(Context::Unstated, |record| Context::Named(record.context.clone()));
-            Cluster::new(name, context, record.and_then(|record| record.kubeconfig.clone()))
+            let unknown = || Cluster::new(name, Context::Unstated, None);
+            self.recorded.get(name).map_or_else(unknown, |record| Cluster::recorded(name, record))
         })
     }
 
     fn verify(&self, cluster: Option<&Cluster>, connection: Connection) -> Result<ConnectedCluster, Diagnostic> {
         let Connection { id, server, context, stack_record, salt, handle } = connection;
+        let home_namespace = cluster.and_then(|cluster| cluster.home_namespace.clone());
         if let Some(recorded) =
             cluster.and_then(|cluster| self.recorded.get(&cluster.name)).filter(|recorded| recorded.id != id)
         {
+            if recorded.home_namespace != home_namespace {
+                let old = recorded.home_namespace.as_deref().unwrap_or("unset");
+                return Err(Diagnostic::error(format!("`home_namespace` was {old} when this stack was applied"))
+                    .help("put it back; to move the stack, apply it with an empty state and --adopt"));
+            }
             return Err(Diagnostic::error(format!(
                 "context `{context}` leads to another cluster ({id}) than the state's ({})",
                 recorded.id
             ))
             .help("point it at the right cluster; if that one no longer exists, give it `gone: true` under `clusters` and apply"));
+        }
+        // The two would get different ids, so a resource that moves between them would be deleted and created again.
+        let is_alias = |it: &ConnectedCluster| it.server == server && it.record.home_namespace != home_namespace;
+        if let Some((other, _)) =
+            self.connected().find(|(name, it)| !name.is_empty() && cluster.is_some() && is_alias(it))
+        {
+            let error = format!("it has the same server as the cluster {other}, but another `home_namespace`");
+            return Err(
+                Diagnostic::error(error).help("give both the same one, which an existing state must already have")
+            );
         }
         let has_stack_record = stack_record.as_ref().is_some_and(|stack_record| stack_record.lineage == self.lineage);
         // All checkouts share the local machine, so a stack record of another state is no conflict there.
@@ -156,8 +171,12 @@ impl Connections {
             Some(stack_record) => stack_record.key,
             None => Key::generate()?,
         };
-        let record =
-            egs_state::Cluster { id, context, kubeconfig: cluster.and_then(|cluster| cluster.kubeconfig.clone()) };
+        let record = egs_state::Cluster {
+            id,
+            context,
+            kubeconfig: cluster.and_then(|cluster| cluster.kubeconfig.clone()),
+            home_namespace,
+        };
         Ok(ConnectedCluster {
             handle,
             server,

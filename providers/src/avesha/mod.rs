@@ -21,6 +21,7 @@ use crate::cluster::Api;
 use crate::inspect::preflight::{Check, Requirements};
 use crate::inspect::{Platform, RecordedObject, Status};
 use crate::object::KindRule;
+use crate::sync::OverwrittenField;
 use crate::sync::prune::Uninstaller;
 
 /// The readiness rules for KubeSlice's custom resources. The file is compiled in, and a test checks that it parses.
@@ -34,9 +35,20 @@ pub(crate) static UNINSTALLERS: [Uninstaller; 1] = [Uninstaller {
     namespace: "kubeslice-system",
     crd_group: "networking.kubeslice.io",
     cluster_role: "kubeslice-kubernetes-dashboard",
+    progress_field: "registrationStatus",
     note: "its worker then uninstalls itself, and deletes the networking.kubeslice.io CRDs and the namespace \
            kubeslice-system on its own cluster",
 }];
+
+/// On a cloud that it knows, the worker operator sets its cluster's location from its first node.
+pub(crate) static OVERWRITTEN: [OverwrittenField; 2] = [
+    registration_field(&["spec", "clusterProperty", "geoLocation", "cloudProvider"]),
+    registration_field(&["spec", "clusterProperty", "geoLocation", "cloudRegion"]),
+];
+
+const fn registration_field(path: &'static [&'static str]) -> OverwrittenField {
+    OverwrittenField { group: "controller.kubeslice.io", kind: "Cluster", path }
+}
 
 /// The EGS-specific parts of `status`, `preflight` and `troubleshoot`.
 pub(crate) struct Egs;

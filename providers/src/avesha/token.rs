@@ -50,7 +50,8 @@ pub(crate) async fn token(
                 ("slice", if is_read_only { "ro-slice-" } else { "rw-slice-" }, name)
             }
         };
-        let secret = object::core("Secret", Some(&namespace), &format!("{PREFIX}{name_prefix}{wanted}"));
+        let secret =
+            object::core("Secret", Some(&namespace), &format!("{PREFIX}{name_prefix}{}", wanted.to_lowercase()));
         let Some(live) = api.get(&secret).await.map_err(|error| error.on("read", &secret))? else {
             let all = api.list_metadata(&query("v1", "Secret", Some(&namespace))).await.unwrap_or_default();
             let known = all.iter().filter_map(|it| name(it).strip_prefix(PREFIX)?.strip_prefix(name_prefix));

@@ -2,21 +2,28 @@
 //! written with conditional requests, so no lock table is needed.
 
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use egs_engine::{Bucket, Diagnostic};
 use egs_state::{Error, Lease, Store, Version};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::path::Path;
-use object_store::{ClientConfigKey, ObjectStore, ObjectStoreExt, PutMode, RetryConfig, UpdateVersion};
+use object_store::{
+    Certificate, ClientConfigKey, ClientOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig, UpdateVersion,
+};
 
 use super::{CALL_TIMEOUT, unavailable};
 use crate::cluster::root_cause;
+use crate::os::http::USER_AGENT;
 
 const LOCK: &str = "lock";
 /// The object that is written to test whether the server supports conditional writes.
 const PROBE: &str = "probe";
+
+/// How long a request is repeated while the server limits its rate. Cloudflare R2 allows one write a second to a key.
+const RATE_LIMIT_TIMEOUT: Duration = Duration::from_secs(15);
+const RATE_LIMIT_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) struct S3 {
     bucket: Bucket,
@@ -38,6 +45,25 @@ impl S3 {
         Path::from(format!("{}/{name}", self.folder))
     }
 
+    /// Sends a request and logs it. The client's own retries end within a second, which is too soon for a rate limit.
+    async fn call<T, F>(&self, verb: &str, name: &str, request: impl Fn() -> F) -> object_store::Result<T>
+    where
+        F: Future<Output = object_store::Result<T>>,
+    {
+        let began = Instant::now();
+        loop {
+            let outcome = request().await;
+            let error = outcome.as_ref().err().map(|error| explain(error).to_string());
+            tracing::debug!(bucket = self.bucket.name, verb, name, error, took = ?began.elapsed(), "request");
+            let is_limited = outcome.as_ref().is_err_and(|error| root_cause(error).contains("429 Too Many Requests"));
+            if !is_limited || began.elapsed() > RATE_LIMIT_TIMEOUT {
+                return outcome;
+            }
+            tracing::info!(bucket = self.bucket.name, verb, name, cause = "429 Too Many Requests", "retrying");
+            tokio::time::sleep(RATE_LIMIT_PAUSE).await;
+        }
+    }
+
     fn failed(&self, error: object_store::Error) -> Error {
         unavailable(self, explain(&error))
     }
@@ -54,7 +80,7 @@ impl S3 {
 
 fn connect(bucket: &Bucket) -> Result<AmazonS3, Diagnostic> {
     crate::os::tools::install_crypto_provider();
-    let mut builder = AmazonS3Builder::new();
+    let mut builder = AmazonS3Builder::new().with_client_options(client_options()?);
     // Empty variables are ignored, because CI systems pass an empty variable to a job that may not see the secret.
     for (name, value) in std::env::vars_os() {
         if let (Some(name), Some(value)) = (name.to_str(), value.to_str().map(str::trim).filter(|it| !it.is_empty()))
@@ -76,6 +102,18 @@ fn connect(bucket: &Bucket) -> Result<AmazonS3, Diagnostic> {
         .with_retry(retry)
         .build()
         .map_err(|error| Diagnostic::error(root_cause(&error)).help("correct the AWS_ variables"))
+}
+
+/// Returns the options for the HTTP client, which also trusts the certificates in `AWS_CA_BUNDLE`.
+fn client_options() -> Result<ClientOptions, Diagnostic> {
+    let options = ClientOptions::new().with_user_agent(http::HeaderValue::from_static(USER_AGENT));
+    let Some(path) = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()) else { return Ok(options) };
+    let certificates = std::fs::read(&path).ok().and_then(|pem| Certificate::from_pem_bundle(&pem).ok());
+    let certificates = certificates.filter(|all| !all.is_empty()).ok_or_else(|| {
+        Diagnostic::error(format!("cannot read a certificate from {}", path.display()))
+            .help("set AWS_CA_BUNDLE to a file in PEM format")
+    })?;
+    Ok(certificates.into_iter().fold(options, ClientOptions::with_root_certificate))
 }
 
 /// Validates the settings. The S3 client panics on a value that is invalid in a URL or a header, and without
@@ -105,6 +143,10 @@ fn check(builder: &AmazonS3Builder, bucket: &Bucket) -> Result<(), Diagnostic> {
     if bucket.instance_role || sources.iter().any(|keys| keys.iter().all(|key| builder.get_config_value(key).is_some()))
     {
         return Ok(());
+    }
+    if std::env::var_os("AWS_CONTAINER_AUTHORIZATION_TOKEN").is_some_and(|token| !token.is_empty()) {
+        return Err(Diagnostic::error("egs does not read AWS_CONTAINER_AUTHORIZATION_TOKEN")
+            .help("write the token to a file, and name that in AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"));
     }
     Err(Diagnostic::error("there are no credentials in the environment").help(
         "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, which `aws configure export-credentials --format env` prints \
@@ -150,7 +192,8 @@ impl Store for S3 {
     }
 
     async fn get(&self, name: &str) -> Result<Option<(Vec<u8>, Version)>, Error> {
-        let found = match self.client()?.get(&self.path(name)).await {
+        let (client, path) = (self.client()?, self.path(name));
+        let found = match self.call("get", name, || client.get(&path)).await {
             Err(error @ object_store::Error::NotFound { .. }) if root_cause(&error).contains("NoSuchKey") => {
                 return Ok(None);
             }
@@ -164,19 +207,22 @@ impl Store for S3 {
         let update =
             |Version(tag): &Version| PutMode::Update(UpdateVersion { e_tag: Some(tag.clone()), version: None });
         let mode = expected.map_or(PutMode::Create, update);
-        match self.client()?.put_opts(&self.path(name), bytes.to_vec().into(), mode.into()).await {
+        let (client, path) = (self.client()?, self.path(name));
+        match self.call("put", name, || client.put_opts(&path, bytes.to_vec().into(), mode.clone().into())).await {
             Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => Ok(None),
             written => self.version(written.map_err(|error| self.failed(error))?.e_tag).map(Some),
         }
     }
 
     async fn delete(&self, name: &str) -> Result<(), Error> {
-        self.client()?.delete(&self.path(name)).await.map_err(|error| self.failed(error))
+        let (client, path) = (self.client()?, self.path(name));
+        self.call("delete", name, || client.delete(&path)).await.map_err(|error| self.failed(error))
     }
 
     async fn list(&self) -> Result<Vec<String>, Error> {
         // Subfolders are left out, because they may belong to other stacks.
-        let listing = self.client()?.list_with_delimiter(Some(&self.folder.as_str().into())).await;
+        let (client, folder) = (self.client()?, self.folder.as_str().into());
+        let listing = self.call("list", "", || client.list_with_delimiter(Some(&folder))).await;
         let objects = listing.map_err(|error| self.failed(error))?.objects;
         Ok(objects.iter().filter_map(|object| Some(object.location.filename()?.to_owned())).collect())
     }

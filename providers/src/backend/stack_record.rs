@@ -3,8 +3,8 @@
 //! The record holds the lineage, which is the unique ID of the state that owns the stack on that cluster. It also holds
 //! the key with which egs digests secret values for the state.
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -14,31 +14,83 @@ use egs_state::Object;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
-use crate::cluster::{Access, Api, ErrorKind};
+use crate::cluster::{Access, Api, ErrorKind, Query, Verb, Write, missing_right};
 use crate::object;
 use crate::os::{Settings, paths};
 
 /// The label or annotation that holds the stack's name on a Namespace, a Helm release record or a stack record.
 pub(crate) const STACK_MARK: &str = "egs/stack";
 
-/// Returns the two Secrets that may hold the record. The one in `default` is for clusters that forbid writes to
-/// `kube-system`, as GKE Autopilot does.
-fn locations(stack: &str) -> [Object; 2] {
-    ["kube-system", "default"].map(|namespace| object::core("Secret", Some(namespace), &format!("egs-stack-{stack}")))
+const PURPOSE: &str = "which records the stack and its key";
+
+/// Returns the Secrets named `name` that may hold a record, in order of preference. The one in `default` is for clusters
+/// that forbid writes to `kube-system`, as GKE Autopilot does.
+fn locations(api: &Api, name: &str) -> Vec<Object> {
+    let home = api.access().home_namespace.clone();
+    let namespaces = home.as_deref().map_or(vec!["kube-system", "default"], |home| vec![home]);
+    namespaces.into_iter().map(|namespace| object::core("Secret", Some(namespace), name)).collect()
 }
 
-pub(crate) async fn find(api: &Api, stack: &str) -> Result<Option<(Object, StackRecord)>, Diagnostic> {
-    let [first, second] = locations(stack);
-    if let Some(record) = read(api, &first).await? {
-        return Ok(Some((first, record)));
+fn stack_locations(api: &Api, stack: &str) -> Vec<Object> {
+    locations(api, &format!("egs-stack-{stack}"))
+}
+
+/// Returns the stack's record. If it is not in its place, any other namespace that can be read is searched: a changed
+/// `home_namespace` may also move the state, and the stack would then be taken for a new one.
+pub(crate) async fn find(api: &Api, stack: &str) -> Result<Option<StackRecord>, Diagnostic> {
+    let locations = stack_locations(api, stack);
+    if let Some((_, record)) = find_in(api, &locations).await? {
+        return Ok(Some(record));
     }
-    match api.get(&second).await {
-        // Credentials that cannot read this namespace cannot have written the record there.
-        Err(error) if error.kind() == ErrorKind::Forbidden => Ok(None),
-        Ok(None) => Ok(None),
-        Ok(Some(live)) => decode(&live["data"], &second).map(|record| Some((second, record))),
-        Err(error) => Err(error.on("read", &second)),
+    // Release records have the stack's label too, and also `owner`.
+    let (usual, labels) = (&locations[0], Some(format!("{STACK_MARK}={stack},!owner")));
+    let listed = match api.list_metadata(&Query { namespace: None, name: None, labels, ..Query::from(usual) }).await {
+        Err(error) if error.kind() == ErrorKind::Forbidden => Vec::new(),
+        listed => listed.map_err(|error| error.on("look for", &usual.name))?,
+    };
+    let records = listed.iter().map(|live| &live["metadata"]).filter(|metadata| metadata["name"] == usual.name);
+    let elsewhere = records.map(|metadata| object::core("Secret", metadata["namespace"].as_str(), &usual.name));
+    Ok(find_in(api, &Vec::from_iter(elsewhere)).await?.map(|(_, record)| record))
+}
+
+async fn find_in(api: &Api, locations: &[Object]) -> Result<Option<(Object, StackRecord)>, Diagnostic> {
+    for (position, secret) in locations.iter().enumerate() {
+        match api.get(secret).await {
+            Ok(None) => {}
+            Ok(Some(live)) => return Ok(Some((secret.clone(), decode(&live["data"], secret)?))),
+            // Credentials that cannot read the fallback's namespace cannot have written the record there.
+            Err(error) if error.kind() == ErrorKind::Forbidden && position > 0 => {}
+            Err(error) if error.kind() == ErrorKind::Forbidden => {
+                return Err(missing_right(api, "get", secret, PURPOSE));
+            }
+            Err(error) => return Err(error.on("read", secret)),
+        }
     }
+    Ok(None)
+}
+
+/// Creates the record in the first location that the platform allows. Returns that location if it has a record already.
+async fn create_in<'a>(
+    api: &Api,
+    locations: &'a [Object],
+    stack: &str,
+    record: &StackRecord,
+) -> Result<Option<&'a Object>, Diagnostic> {
+    for secret in locations {
+        match api.create(secret, &body(secret, stack, record)).await {
+            Ok(is_created) => return Ok((!is_created).then_some(secret)),
+            Err(error) if error.kind() == ErrorKind::ManagedNamespace && Some(secret) != locations.last() => {}
+            Err(error) if error.kind() == ErrorKind::Forbidden => {
+                return Err(missing_right(api, "create", secret, PURPOSE));
+            }
+            Err(error) => return Err(error.on("create", secret)),
+        }
+    }
+    Ok(None)
+}
+
+async fn overwrite(api: &Api, secret: &Object, stack: &str, record: &StackRecord) -> Result<(), Diagnostic> {
+    api.apply(secret, &body(secret, stack, record)).await.map(drop).map_err(|error| error.on("write", secret))
 }
 
 fn encode(record: &StackRecord) -> Json {
@@ -56,37 +108,40 @@ fn decode(data: &Json, place: impl std::fmt::Display) -> Result<StackRecord, Dia
     })
 }
 
-async fn read(api: &Api, secret: &Object) -> Result<Option<StackRecord>, Diagnostic> {
-    let live = api.get(secret).await.map_err(|error| error.on("read", secret))?;
-    live.map(|live| decode(&live["data"], secret)).transpose()
-}
-
 fn body(secret: &Object, stack: &str, record: &StackRecord) -> Json {
     let metadata = json!({"name": secret.name, "labels": {STACK_MARK: stack}});
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": encode(record)})
 }
 
 pub(crate) async fn write(api: &Api, stack: &str, record: &StackRecord) -> Result<(), Diagnostic> {
-    let [mut secret, second] = locations(stack);
-    let body = body(&secret, stack, record);
-    let mut created = api.create(&secret, &body).await;
-    if created.as_ref().is_err_and(|error| error.kind() == ErrorKind::ManagedNamespace) {
-        secret = second;
-        created = api.create(&secret, &body).await;
-    }
-    if created.map_err(|error| error.on("create", &secret))? {
-        return Ok(());
-    }
+    let locations = stack_locations(api, stack);
+    let Some(secret) = create_in(api, &locations, stack, record).await? else { return Ok(()) };
     // A run that adopts a stack keeps the key that it found, so a different key means that another run wrote the record
     // first.
-    if read(api, &secret).await?.is_some_and(|found| found.key.as_bytes() != record.key.as_bytes()) {
+    if find_in(api, &locations).await?.is_some_and(|(_, found)| found.key.as_bytes() != record.key.as_bytes()) {
         return Err(Diagnostic::error("another run claimed this stack since the plan").help("plan again"));
     }
-    api.apply(&secret, &body).await.map(drop).map_err(|error| error.on("write", &secret))
+    overwrite(api, secret, stack, record).await
+}
+
+/// Returns the requests that finding and creating the record take, each as a verb and a Secret. A dry run shows whether
+/// the platform forbids the first location.
+pub(crate) async fn needed_rights(api: &Api, stack: &str) -> Vec<(&'static str, Object)> {
+    let mut rights = Vec::new();
+    for secret in stack_locations(api, stack) {
+        let body = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": secret.name}});
+        let write = Write { verb: Verb::Create, manager: &api.field_manager, body, is_strict: true };
+        rights.push(("get", secret.clone()));
+        if !api.dry_run(&secret, &write, false).await.is_err_and(|error| error.kind() == ErrorKind::ManagedNamespace) {
+            rights.push(("create", secret));
+            break;
+        }
+    }
+    rights
 }
 
 pub(crate) async fn remove(api: &Api, stack: &str) -> Result<(), Diagnostic> {
-    let Some((secret, _)) = find(api, stack).await? else { return Ok(()) };
+    let Some((secret, _)) = find_in(api, &stack_locations(api, stack)).await? else { return Ok(()) };
     api.delete(&secret).await.map_err(|error| error.on("delete", &secret))
 }
 
@@ -95,21 +150,21 @@ pub(crate) async fn remove(api: &Api, stack: &str) -> Result<(), Diagnostic> {
 pub(crate) enum KeyStore {
     /// A file in the user's cache, if the state's storage names no cluster.
     Cache(LocalRecord),
-    /// A Secret on one of the clusters that the state's storage names.
-    Cluster(Box<Api>, Object),
+    /// The first usable one of these Secrets, on one of the clusters that the state's storage names.
+    Cluster(Box<Api>, Vec<Object>),
 }
 
 impl KeyStore {
     pub async fn of(settings: &Settings, stack: &str, storage: &Storage) -> Result<KeyStore, Diagnostic> {
-        let namespace = match &storage.location {
-            StateLocation::Kubernetes { namespace } => namespace,
-            _ => "kube-system",
-        };
-        let secret = &object::core("Secret", Some(namespace), &format!("egs-key-{stack}"));
+        let name = &format!("egs-key-{stack}");
         let ask = async |cluster: &Cluster| {
             let api = Api::connect(Access::resolve(cluster, settings)?, stack).await?;
-            let has_it = read(&api, secret).await?.is_some();
-            Ok::<_, Diagnostic>((KeyStore::Cluster(Box::new(api), secret.clone()), has_it))
+            let secrets = match &storage.location {
+                StateLocation::Kubernetes { namespace } => vec![object::core("Secret", Some(namespace), name)],
+                _ => locations(&api, name),
+            };
+            let has_it = find_in(&api, &secrets).await?.is_some();
+            Ok::<_, Diagnostic>((KeyStore::Cluster(Box::new(api), secrets), has_it))
         };
         // Use whichever cluster has the record, so that their order does not matter. If none has it, an unreachable
         // cluster is an error, because the record may be there.
@@ -129,18 +184,17 @@ impl KeyStore {
     pub async fn read(&self) -> Result<Option<StackRecord>, Diagnostic> {
         match self {
             KeyStore::Cache(file) => file.read(),
-            KeyStore::Cluster(api, secret) => read(api, secret).await,
+            KeyStore::Cluster(api, secrets) => Ok(find_in(api, secrets).await?.map(|(_, record)| record)),
         }
     }
 
     pub async fn write(&self, stack: &str, record: &StackRecord) -> Result<(), Diagnostic> {
         match self {
             KeyStore::Cache(file) => file.write(record),
-            KeyStore::Cluster(api, secret) => api
-                .apply(secret, &body(secret, stack, record))
-                .await
-                .map(drop)
-                .map_err(|error| error.on("write", secret)),
+            KeyStore::Cluster(api, secrets) => match create_in(api, secrets, stack, record).await? {
+                Some(existing) => overwrite(api, existing, stack, record).await,
+                None => Ok(()),
+            },
         }
     }
 }
@@ -164,16 +218,7 @@ impl LocalRecord {
     }
 
     fn write(&self, record: &StackRecord) -> Result<(), Diagnostic> {
-        let folder = self.0.parent().unwrap_or(Path::new("."));
-        let write = || {
-            std::fs::create_dir_all(folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(encode(record).to_string().as_bytes())?;
-            // The key is written only once, so a file that a crash has left empty would never be repaired.
-            file.as_file().sync_all()?;
-            file.persist(&self.0).map(drop).map_err(std::io::Error::from)
-        };
-        write().map_err(|error| self.unusable(error))
+        paths::write_private(&self.0, encode(record).to_string().as_bytes()).map_err(|error| self.unusable(error))
     }
 
     fn unusable(&self, error: io::Error) -> Diagnostic {

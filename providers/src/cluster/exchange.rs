@@ -115,7 +115,7 @@ impl ApiResponse {
                 Status::failure(line.unwrap_or(&self.status.to_string()), "").with_code(code)
             }
         };
-        Some(kube::Error::Api(status.boxed()).into())
+        Some(status.into())
     }
 
     /// Whether the same request may succeed if it is retried soon.

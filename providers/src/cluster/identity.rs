@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use egs_engine::Diagnostic;
+use egs_state::Object;
 
-use super::{Api, ApiError};
+use super::{Api, ApiError, ErrorKind};
 use crate::object;
 
 const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -19,13 +20,39 @@ pub(crate) async fn first_contact<T>(
     response.map_err(|error| error.within(format!("context `{}`", api.access().context)))
 }
 
-/// Returns the UID of a namespace. The UID of one that cannot be deleted, such as `kube-system`, identifies the
-/// cluster.
-pub(crate) async fn uid_of(api: &Api, namespace: &str) -> Result<String, Diagnostic> {
-    let live = api.metadata(&object::core("Namespace", None, namespace)).await?.unwrap_or_default();
-    let uid = live["metadata"]["uid"].as_str().map(str::to_owned);
-    uid.ok_or_else(|| {
-        Diagnostic::error(format!("its server has no namespace {namespace}"))
-            .help("check that it is a Kubernetes API server")
-    })
+/// Returns the UID that identifies the cluster: that of its `home_namespace`, or else of `kube-system`.
+pub(crate) async fn cluster_id(api: &Api) -> Result<String, Diagnostic> {
+    let home = api.access().home_namespace.clone();
+    let namespace = object::core("Namespace", None, home.as_deref().unwrap_or("kube-system"));
+    let live = api.metadata(&namespace).await.map_err(|error| match error.kind() {
+        ErrorKind::Forbidden => missing_right(api, "get", &namespace, "by which it recognises the cluster"),
+        _ => error.into(),
+    })?;
+    let help = if home.is_some() {
+        "create it, or correct `home_namespace`"
+    } else {
+        "check that it is a Kubernetes API server"
+    };
+    let missing = || Diagnostic::error(format!("its server has no namespace {}", namespace.name)).help(help);
+    live.as_ref().and_then(object::uid).ok_or_else(missing)
+}
+
+/// Returns a value that is constant, is not in the state, and takes access to the cluster to learn. It keys the digests
+/// of a plan that is saved before the stack has a key of its own.
+pub(crate) async fn salt(api: &Api) -> Option<String> {
+    let source = match &api.access().home_namespace {
+        Some(home) => object::core("ServiceAccount", Some(home), "default"),
+        None => object::core("Namespace", None, "default"),
+    };
+    object::uid(&api.metadata(&source).await.ok()??)
+}
+
+/// Returns the error for a right that egs needs for its own records, whatever the stack holds.
+pub(crate) fn missing_right(api: &Api, verb: &str, object: &Object, purpose: &str) -> Diagnostic {
+    Diagnostic::error(format!("egs needs the right to {verb} {object}, {purpose}")).help(
+        match api.access().home_namespace {
+            Some(_) => "grant that right, which the role `admin` of that namespace has",
+            None => "grant that right, or set the cluster's `home_namespace` to a namespace that you administer",
+        },
+    )
 }

@@ -14,10 +14,11 @@ mod retry_budget;
 mod scan;
 mod scope;
 mod transport;
+mod warnings;
 mod watch;
 mod write;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use egs_state::Object;
@@ -27,17 +28,18 @@ use reqwest::Url;
 use serde_json::{Value as Json, json};
 
 pub(crate) use crate::object::{ApiError, ErrorKind, root_cause, without_quoted_objects};
-pub(crate) use access::{Access, is_loopback};
+pub(crate) use access::Access;
 pub(crate) use discovery::Kind;
 #[cfg(test)]
 pub(crate) use discovery::ServedKind;
 pub(crate) use exchange::{ApiRequest, ApiResponse};
-pub(crate) use identity::{first_contact, uid_of};
+pub(crate) use identity::{cluster_id, first_contact, missing_right, salt};
 pub(crate) use metadata::{by_kind_and_namespace, get_metadata, get_metadata_with_terminating, index_query_for};
 pub(crate) use retry_budget::RetryBudget;
 pub(crate) use scan::Scan;
 pub(crate) use scope::rescope;
 pub(crate) use transport::Transport;
+pub(crate) use warnings::with_warnings;
 pub(crate) use watch::Waiter;
 pub(crate) use write::{Verb, Write};
 
@@ -64,8 +66,8 @@ pub(crate) struct Api {
     cache: Mutex<Option<Arc<read_cache::ReadCache>>>,
     /// Limits concurrent CRD writes, and serves first the step that has the longest chain of steps waiting for it.
     crd_writes: queue::Queue,
-    /// The digests of the new CRDs that have passed a dry run.
-    dry_run_crds: Mutex<HashSet<Vec<u8>>>,
+    /// The digests of the new CRDs that have passed a dry run, each with the warnings that it got.
+    dry_run_crds: Mutex<HashMap<Vec<u8>, Vec<String>>>,
 }
 
 /// Selects objects of one kind, optionally by namespace, name and label selector.
@@ -268,6 +270,9 @@ impl Api {
             }
             let fetch = async {
                 let response = self.transport.exchange(&request).await?;
+                if request.method != Method::GET {
+                    warnings::record(warnings::parse(&response.headers));
+                }
                 response.error().map_or_else(|| Ok(String::from_utf8_lossy(&response.body).into_owned()), Err)
             };
             match self.cache().filter(|_| request.method == Method::GET) {

@@ -1,18 +1,22 @@
 //! Sends requests to the API server reliably. It retries after transient errors, renews expired credentials, and
 //! recognises a write that succeeded although its response was lost.
 
+use std::io::Read;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use bytes::Bytes;
 use egs_engine::Diagnostic;
 use futures::future::BoxFuture;
-use http::{Method, StatusCode, header};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use k8s_openapi::jiff::fmt::rfc2822::DateTimeParser;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use kube::client::Body;
 use tokio::time::Instant;
 
-use super::{Access, ApiError, ApiRequest, ApiResponse, RetryBudget};
+use super::access::{Client, SendError, loggable};
+use super::{Access, ApiError, ApiRequest, ApiResponse, ErrorKind, RetryBudget};
 
 /// This is longer than the server's own timeout of one minute, whose error message is more useful.
 const CALL_TIMEOUT: Duration = Duration::from_secs(75);
@@ -34,8 +38,7 @@ pub(crate) struct Transport {
 
 /// The current client, and what its responses have shown about the server.
 struct Connection {
-    access: Arc<Access>,
-    client: kube::Client,
+    client: Arc<Client>,
     has_answered: bool,
     /// The start of the current outage, if there is one.
     down_since: Option<Instant>,
@@ -53,9 +56,9 @@ struct Attempts {
 
 impl Transport {
     pub async fn connect(access: Access) -> Result<Transport, Diagnostic> {
-        let (client, access) = (access.client().await?, Arc::new(access));
+        let client = Arc::new(Client::new(access, None).await?);
         let connection =
-            Connection { access, client, has_answered: false, down_since: None, clock_offset: SignedDuration::ZERO };
+            Connection { client, has_answered: false, down_since: None, clock_offset: SignedDuration::ZERO };
         Ok(Transport { connection: Mutex::new(connection), renewing: Default::default() })
     }
 
@@ -64,11 +67,27 @@ impl Transport {
     }
 
     pub fn access(&self) -> Arc<Access> {
-        self.connection().access.clone()
+        self.client().access.clone()
     }
 
-    pub fn client(&self) -> kube::Client {
+    fn client(&self) -> Arc<Client> {
         self.connection().client.clone()
+    }
+
+    /// Sends a request once, and leaves the response's body for the caller to read.
+    pub async fn stream(&self, request: Request<Bytes>) -> Result<Response<Incoming>, ApiError> {
+        Ok(self.unexpired_client().await?.send(request).await?)
+    }
+
+    async fn unexpired_client(&self) -> Result<Arc<Client>, SendError> {
+        let client = self.client();
+        if client.has_expired() {
+            self.renew(&client).await.map_err(|error| {
+                let message = Vec::from_iter([error.message()].into_iter().chain(error.help_text())).join("; ");
+                SendError::NotSent(ApiError::new(ErrorKind::Unauthorized, message))
+            })?;
+        }
+        Ok(self.client())
     }
 
     /// Returns a lower bound for the `creationTimestamp` of any object that the server created within the last `span`.
@@ -82,11 +101,11 @@ impl Transport {
         Box::pin(async move {
             let (mut attempts, mut may_have_succeeded) = (Attempts::new(), false);
             loop {
-                let access = self.access();
+                let client = self.client();
                 let outcome = self.send_once(request).await;
                 let is_outcome_unknown = outcome.as_ref().map_or(true, |response| response.status.is_server_error());
                 if (is_outcome_unknown && request.uses_generate_name())
-                    || !self.should_retry(request, &outcome, &access, &mut attempts).await
+                    || !self.should_retry(request, &outcome, &client, &mut attempts).await
                 {
                     return match outcome {
                         Ok(response) if may_have_succeeded && request.is_write() => {
@@ -100,22 +119,26 @@ impl Transport {
         })
     }
 
-    async fn send_once(&self, request: &ApiRequest) -> kube::Result<ApiResponse> {
-        let built =
-            http::Request::builder().method(&request.method).uri(&request.path).body(Body::from(request.body.clone()));
-        let mut built = built.map_err(kube::Error::HttpError)?;
+    async fn send_once(&self, request: &ApiRequest) -> Result<ApiResponse, SendError> {
+        let client = self.unexpired_client().await?;
+        let built = Request::builder().method(&request.method).uri(&request.path).body(request.body.clone());
+        let mut built =
+            built.map_err(|error| SendError::NotSent(ApiError::new(ErrorKind::Invalid, error.to_string())))?;
         *built.headers_mut() = request.headers.clone();
+        if client.accepts_gzip() {
+            built.headers_mut().insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+        }
         let attempt = async {
-            let response = self.client().send(built).await.map_err(unwrap_auth_error)?;
+            let response = client.send(built).await?;
             self.record_response(&response);
             read_response(response).await
         };
-        let timed_out = |_| Err(kube::Error::Service(format!("no answer in {}s", CALL_TIMEOUT.as_secs()).into()));
+        let timed_out = |_| Err(SendError::Network(format!("no answer in {}s", CALL_TIMEOUT.as_secs())));
         tokio::time::timeout(CALL_TIMEOUT, attempt).await.unwrap_or_else(timed_out)
     }
 
     /// Records that the server is up, and its clock offset, if the response is a success.
-    fn record_response(&self, response: &http::Response<Body>) {
+    fn record_response(&self, response: &Response<Incoming>) {
         if response.status().is_success() {
             let date =
                 response.headers().get(header::DATE).and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
@@ -131,8 +154,8 @@ impl Transport {
     async fn should_retry(
         &self,
         request: &ApiRequest,
-        outcome: &kube::Result<ApiResponse>,
-        used: &Arc<Access>,
+        outcome: &Result<ApiResponse, SendError>,
+        used: &Arc<Client>,
         attempts: &mut Attempts,
     ) -> bool {
         let has_answered = self.connection().has_answered;
@@ -142,15 +165,16 @@ impl Transport {
             {
                 tokio::time::sleep(Duration::from_secs(attempts.renewals.into())).await;
                 attempts.renewals += 1;
-                return self.renew(used).await;
+                log_retry(used, request, "the server rejects the credential");
+                return self.renew(used).await.is_ok();
             }
             Ok(response) if response.is_transient() => {
                 let seconds =
                     response.headers.get(header::RETRY_AFTER).and_then(|after| after.to_str().ok()?.parse().ok());
                 (response.error().map(|error| error.to_string()).unwrap_or_default(), seconds.map(Duration::from_secs))
             }
-            Ok(_) | Err(kube::Error::Auth(_) | kube::Error::HttpError(_)) => return false,
-            Err(error) => (ApiError::unreachable(super::root_cause(error)).to_string(), None),
+            Ok(_) | Err(SendError::NotSent(_)) => return false,
+            Err(SendError::Network(cause)) => (ApiError::unreachable(cause).to_string(), None),
         };
         attempts.count += 1;
         // The budget counts from the start of the outage, so that later requests do not each wait for the full time.
@@ -164,6 +188,8 @@ impl Transport {
         if began.elapsed() > REPORT_AFTER && !gives_up_early {
             attempts.budget.report(&fault);
         }
+        // The server's own message is not logged, because it may quote the request's body.
+        log_retry(used, request, &outcome.as_ref().map_or(fault, |response| response.status.to_string()));
         let pause = (FIRST_PAUSE * 2u32.pow(attempts.count.min(10) - 1))
             .min(LONGEST_PAUSE)
             .mul_f64(0.5 + fastrand::f64() / 2.0);
@@ -171,17 +197,15 @@ impl Transport {
         true
     }
 
-    /// Reads the kubeconfig again and runs its credential plugin, unless another request has just done so.
-    async fn renew(&self, used: &Arc<Access>) -> bool {
+    /// Reads the kubeconfig again and replaces the credential of `used`, unless another request has just done so.
+    async fn renew(&self, used: &Arc<Client>) -> Result<(), Diagnostic> {
         let _guard = self.renewing.lock().await;
-        if !Arc::ptr_eq(used, &self.access()) {
-            return true;
+        if Arc::ptr_eq(used, &self.client()) {
+            let access = used.access.read_again().unwrap_or_else(|| Access::clone(&used.access));
+            let client = Client::new(access, Some(used)).await?;
+            self.connection().client = Arc::new(client);
         }
-        let Some(access) = used.read_again() else { return false };
-        let Ok(client) = access.client().await else { return false };
-        let mut connection = self.connection();
-        (connection.access, connection.client) = (Arc::new(access), client);
-        true
+        Ok(())
     }
 
     /// Handles the response to a retried write. A conflict or a 404 that the first attempt caused is turned into a
@@ -205,9 +229,9 @@ impl Transport {
         };
         let (reading, mut reads) = (ApiRequest::get(path), Attempts::new());
         let live = loop {
-            let access = self.access();
+            let client = self.client();
             let outcome = self.send_once(&reading).await;
-            if !self.should_retry(&reading, &outcome, &access, &mut reads).await {
+            if !self.should_retry(&reading, &outcome, &client, &mut reads).await {
                 break outcome?;
             }
         };
@@ -223,18 +247,18 @@ impl Attempts {
     }
 }
 
-async fn read_response(response: http::Response<Body>) -> kube::Result<ApiResponse> {
-    let (head, body) = response.into_parts();
-    Ok(ApiResponse { status: head.status, headers: head.headers, body: body.collect_bytes().await? })
+fn log_retry(client: &Client, request: &ApiRequest, cause: &str) {
+    let path = request.path.parse().map(|uri| loggable(&uri)).unwrap_or_default();
+    tracing::info!(context = ?client.access.context, method = %request.method, path, cause, "retrying");
 }
 
-/// Turns a failed token refresh into an auth error. kube reports it as a service error, whose text quotes the
-/// credential plugin's output.
-fn unwrap_auth_error(error: kube::Error) -> kube::Error {
-    match error {
-        kube::Error::Service(cause) => {
-            cause.downcast().map_or_else(kube::Error::Service, |auth| kube::Error::Auth(*auth))
-        }
-        other => other,
+async fn read_response(response: Response<Incoming>) -> Result<ApiResponse, SendError> {
+    let (head, body) = response.into_parts();
+    let mut body = body.collect().await.map_err(|error| SendError::network(&error))?.to_bytes();
+    if head.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
+        let mut plain = Vec::new();
+        flate2::bufread::GzDecoder::new(&*body).read_to_end(&mut plain).map_err(|error| SendError::network(&error))?;
+        body = plain.into();
     }
+    Ok(ApiResponse { status: head.status, headers: head.headers, body })
 }

@@ -1,14 +1,15 @@
 //! Waits for changes in a cluster, by watching or polling. Every wait has a deadline.
 
-use std::pin::pin;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use bytes::Bytes;
 use egs_engine::Diagnostic;
 use egs_engine::provider::Progress;
 use egs_state::Object;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use http_body_util::BodyExt;
 use kube::api::WatchEvent;
 use serde::de::IgnoredAny;
 use serde_json::Value as Json;
@@ -180,12 +181,15 @@ impl Api {
     async fn next_event(&self, query: &Query, version: &str) -> Option<()> {
         let parameters =
             [query.parameters(), vec![("watch", "true".into()), ("resourceVersion", version.into())]].concat();
-        let request = http::Request::get(self.path(query, None, &parameters).await.ok()?).body(Vec::new()).ok()?;
-        let client = self.transport.client();
-        let events = client.request_events::<IgnoredAny>(request).await.ok()?;
-        match pin!(events).next().await?.ok()? {
-            WatchEvent::Error(_) => None,
-            _ => Some(()),
+        let request = http::Request::get(self.path(query, None, &parameters).await.ok()?).body(Bytes::new()).ok()?;
+        let mut body = self.transport.stream(request).await.ok().filter(|it| it.status().is_success())?.into_body();
+        // The server sends each event as one line of JSON.
+        let mut received = Vec::new();
+        while !received.contains(&b'\n') {
+            received.extend_from_slice(body.frame().await?.ok()?.data_ref()?);
         }
+        let event =
+            serde_json::Deserializer::from_slice(&received).into_iter::<WatchEvent<IgnoredAny>>().next()?.ok()?;
+        (!matches!(event, WatchEvent::Error(_))).then_some(())
     }
 }

@@ -7,7 +7,7 @@ use http::Method;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
-use super::{Api, ApiError, JSON, METADATA, RetryBudget, parse};
+use super::{Api, ApiError, JSON, METADATA, RetryBudget, parse, warnings};
 
 /// One write request. `manager` is its field manager.
 pub(crate) struct Write<'a> {
@@ -64,10 +64,14 @@ impl Api {
     pub async fn dry_run_creation(&self, object: &Object, write: &Write<'_>) -> Result<(), ApiError> {
         let digest = crate::object::is_crd(object).then(|| Sha256::digest(write.body.to_string()).to_vec());
         let dry_run_crds = || self.dry_run_crds.lock().unwrap_or_else(PoisonError::into_inner);
-        if !digest.as_ref().is_some_and(|digest| dry_run_crds().contains(digest)) {
-            self.dry_run(object, write, false).await?;
-            dry_run_crds().extend(digest);
-        }
+        let known = digest.as_ref().and_then(|digest| dry_run_crds().get(digest).cloned());
+        let (outcome, found) = match known {
+            Some(found) => (Ok(Json::Null), found),
+            None => warnings::with_warnings(self.dry_run(object, write, false)).await,
+        };
+        warnings::record(found.clone());
+        outcome?;
+        dry_run_crds().extend(digest.map(|digest| (digest, found)));
         Ok(())
     }
 

@@ -6,6 +6,8 @@ mod assign;
 mod features;
 mod flags;
 mod hook;
+mod ignore;
+mod kube_version;
 mod manifest;
 mod order;
 mod package;
@@ -16,12 +18,13 @@ mod render;
 mod zone;
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use egs_engine::Diagnostic;
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 
+pub(crate) use self::kube_version::is_incompatible;
 pub(crate) use crate::object::Release;
 pub(crate) use features::TemplateFeatures;
 pub(crate) use flags::{Flags, Overlay};
@@ -71,7 +74,8 @@ impl Helm {
             renders: Semaphore::new(cores),
             identity,
         };
-        let version = run(helm.command(["version", "--template", "{{.Version}}"]), "", TIMEOUT).await?;
+        let version = helm.command(["version", "--template", "{{.Version}}"]);
+        let version = stdout(run(version, RunOptions::within(TIMEOUT)).await?)?;
         match major_and_minor(&version) {
             Some(found) if found >= OLDEST => Ok(Helm {
                 version: version.trim().to_owned(),
@@ -123,8 +127,18 @@ pub(crate) fn clear_cluster_overrides(command: &mut Command) {
     }
 }
 
-async fn run(command: Command, stdin: &str, timeout: Duration) -> Result<String, Diagnostic> {
-    stdout(process::run(command, RunOptions { stdin, ..RunOptions::within(timeout) }).await?)
+/// Runs Helm, and logs the call. The log has only the arguments that say what Helm does, and to which release.
+async fn run(command: Command, options: RunOptions<'_>) -> Result<ProcessOutput, Diagnostic> {
+    let is_logged = |(position, argument): &(usize, String)| {
+        *position < 2
+            || ["--namespace=", "--dry-run", "--is-upgrade", "--version="].iter().any(|it| argument.starts_with(it))
+    };
+    let arguments = command.as_std().get_args().map(|argument| argument.to_string_lossy().into_owned()).enumerate();
+    let (arguments, began) = (Vec::from_iter(arguments.filter(is_logged).map(|(_, it)| it)).join(" "), Instant::now());
+    let output = process::run(command, options).await;
+    let code = output.as_ref().ok().and_then(|output| output.status.code());
+    tracing::debug!(arguments, code, took = ?began.elapsed(), "helm");
+    output
 }
 
 /// Returns Helm's standard output, or its error message if it failed.

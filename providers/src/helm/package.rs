@@ -14,7 +14,9 @@ use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use super::features::{self, TemplateFeatures};
+use super::ignore::IgnoreRules;
 use super::manifest::SOURCE;
+use crate::os::paths::read_plain_file;
 
 /// A folder that is nested deeper than this is assumed to be a symlink loop.
 const MAX_DEPTH: usize = 32;
@@ -28,7 +30,9 @@ pub(crate) struct Package {
     path: PathBuf,
     pub name: String,
     pub version: String,
-    /// The digest of every file's path and content. An edited copy keeps the digest of the original.
+    /// The `kubeVersion` constraint in `Chart.yaml`.
+    pub kube_version: Option<String>,
+    /// The digest of the path and content of every file that Helm reads. An edited copy keeps the digest of the original.
     pub digest: String,
     pub features: TemplateFeatures,
     /// The paths under `templates/`, in the chart or a subchart, of the templates that use `lookup` or
@@ -71,12 +75,7 @@ impl Package {
         let description = yaml::single(&description, Duplicates::LastWins)?.to_value();
         let field =
             |key| description.get(key).to_text().ok_or_else(|| invalid(format!("its Chart.yaml has no `{key}`")));
-        let mut digest = Sha256::new();
-        for part in files.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]) {
-            digest.update((part.len() as u64).to_le_bytes());
-            digest.update(part);
-        }
-        let mut cluster_templates = BTreeSet::new();
+        let (digest, mut cluster_templates) = (digest_of(&files), BTreeSet::new());
         let (mut features, mut has_crds, mut crds_with_markers) = (TemplateFeatures::default(), false, Vec::new());
         for (name, bytes) in unpacked(files, &mut budget).map_err(|error| invalid(error.to_string()))? {
             // Helm renders a template whatever its encoding.
@@ -97,13 +96,22 @@ impl Package {
             features,
             name: field("name")?,
             version: field("version")?,
-            digest: hex::encode(digest.finalize()),
+            kube_version: description.get("kubeVersion").to_text(),
+            digest,
             cluster_templates,
             has_crds,
             crds_with_markers: crds_with_markers.into(),
             _download: download,
             path,
         })
+    }
+
+    /// Returns the digest that version 0.1.0 stored for a chart's folder, which also covered the files that Helm ignores.
+    pub fn digest_with_ignored_files(&self) -> Option<String> {
+        let (mut files, mut budget) = (Files::new(), MAX_BYTES);
+        read_folder(&self.path, "", &IgnoreRules::default(), &mut files, &mut budget).ok()?;
+        files.sort();
+        Some(digest_of(&files))
     }
 
     pub fn path(&self) -> &Path {
@@ -215,10 +223,20 @@ fn subchart_folder(name: &str) -> Option<&str> {
     name.strip_suffix(".tgz").filter(|stem| Path::new(stem).parent().is_some_and(|folder| folder.ends_with("charts")))
 }
 
+fn digest_of(files: &Files) -> String {
+    let mut digest = Sha256::new();
+    for part in files.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]) {
+        digest.update((part.len() as u64).to_le_bytes());
+        digest.update(part);
+    }
+    hex::encode(digest.finalize())
+}
+
 fn read_files(chart: &Path, budget: &mut u64) -> io::Result<Files> {
     let mut files = Files::new();
     if chart.is_dir() {
-        read_folder(chart, "", &mut files, budget)?;
+        let rules = read_plain_file(&chart.join(".helmignore")).unwrap_or_default();
+        read_folder(chart, "", &IgnoreRules::parse(&String::from_utf8_lossy(&rules)), &mut files, budget)?;
     } else {
         read_archive(File::open(chart)?, &mut files, budget)?;
     }
@@ -250,16 +268,25 @@ fn content(from: impl Read, budget: &mut u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn read_folder(folder: &Path, prefix: &str, files: &mut Files, budget: &mut u64) -> io::Result<()> {
+fn read_folder(
+    folder: &Path,
+    prefix: &str,
+    rules: &IgnoreRules,
+    files: &mut Files,
+    budget: &mut u64,
+) -> io::Result<()> {
     if prefix.matches('/').count() > MAX_DEPTH {
         return Err(io::Error::other("its links form a loop"));
     }
     for entry in fs::read_dir(folder)? {
         let (path, name) = entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
+        if rules.ignores(&format!("{prefix}{name}"), path.is_dir()) {
+            continue;
+        }
         if path.is_file() {
             files.push((format!("{prefix}{name}"), content(File::open(&path)?, budget)?));
         } else if path.is_dir() && !IGNORED_FOLDERS.contains(&name.as_str()) {
-            read_folder(&path, &format!("{prefix}{name}/"), files, budget)?;
+            read_folder(&path, &format!("{prefix}{name}/"), rules, files, budget)?;
         }
     }
     Ok(())
@@ -298,5 +325,17 @@ mod tests {
             package.is_cluster_check_error("execution error at (web/charts/db/templates/check.yaml:1:3): no login")
         );
         assert!(!package.is_cluster_check_error("execution error at (web/charts/db/templates/plain.yaml:1:3): no tag"));
+    }
+
+    #[tokio::test]
+    async fn the_digest_that_version_0_1_0_stored_can_still_be_computed() {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in [(".helmignore", "*.bak"), ("Chart.yaml", "{name: a, version: 1.0.0}"), ("a.bak", "x")] {
+            fs::write(folder.path().join(name), text).unwrap();
+        }
+        let package = Package::open(folder.path().to_owned(), None).await.unwrap();
+        let stored = "3198067b26b19143ca32c1a0ca6c458f9f0785109e2954d2bee93386d0704dcc";
+        assert_eq!(package.digest_with_ignored_files().unwrap(), stored);
+        assert_ne!(package.digest, stored);
     }
 }

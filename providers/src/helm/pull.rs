@@ -12,7 +12,7 @@ use serde_json::json;
 use super::{Helm, Package, TIMEOUT, stdout};
 use crate::lock::{Fetched, Pin, Subject};
 use crate::object::yaml_safe_json;
-use crate::os::process::{self, RunOptions};
+use crate::os::process::RunOptions;
 use crate::os::words::listed;
 
 /// The flags that are part of a chart's entry in `egs.lock`. A pin that was made without one is not valid for a chart
@@ -157,7 +157,7 @@ impl Helm {
         };
         command.args(version.map(|version| format!("--version={version}"))).args(["--", &chart]);
         let options = RunOptions { temp_file: Some(&credentials), ..RunOptions::within(TIMEOUT) };
-        let pulled = process::run(command, options).await.and_then(stdout);
+        let pulled = super::run(command, options).await.and_then(stdout);
         if let Err(error) = pulled {
             let is_missing = version.is_some() && VERSION_NOT_FOUND.iter().any(|it| error.message().contains(it));
             let available = if is_missing { self.available_versions(remote).await } else { None };
@@ -183,7 +183,7 @@ impl Helm {
         let credentials = scratch.path().join(REPOSITORIES);
         let options = RunOptions { temp_file: Some(&credentials), ..RunOptions::within(TIMEOUT) };
         let found: Vec<serde_json::Value> =
-            serde_json::from_str(&process::run(search, options).await.and_then(stdout).ok()?).ok()?;
+            serde_json::from_str(&super::run(search, options).await.and_then(stdout).ok()?).ok()?;
         let versions = found.iter().filter(|chart| chart["name"] == name).filter_map(|chart| chart["version"].as_str());
         listed("the repository has these versions", versions.map(str::to_owned).collect())
     }
@@ -201,7 +201,7 @@ impl Helm {
         command.args((!self.is_four).then_some("--fail-on-repo-update-fail"));
         let credentials = scratch.join(REPOSITORIES);
         let mut output =
-            process::run(command, RunOptions { temp_file: Some(&credentials), ..RunOptions::within(TIMEOUT) }).await?;
+            super::run(command, RunOptions { temp_file: Some(&credentials), ..RunOptions::within(TIMEOUT) }).await?;
         // Helm prints the reason for a failure only on stdout, in an indented line.
         output.stderr.extend(output.stdout.lines().filter_map(|line| line.strip_prefix('\t')));
         stdout(output).map(drop).map_err(|error| error.help("check `repo`, `username` and `password`"))

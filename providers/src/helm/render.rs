@@ -10,13 +10,14 @@ use egs_engine::Diagnostic;
 use egs_state::Object;
 use futures::future::BoxFuture;
 
+use super::kube_version::{self, is_incompatible};
 use super::{
     Flags, Helm, Hook, Package, Relay, Release, Revision, TIMEOUT, TemplateFeatures, Verb, is_hook, manifest, stdout,
     zone,
 };
 use crate::cluster::Api;
 use crate::object::{Desired, is_built_in};
-use crate::os::process::{self, RunOptions};
+use crate::os::process::RunOptions;
 
 /// The inputs of one render.
 #[derive(Clone, Copy)]
@@ -58,7 +59,7 @@ impl<'a> RenderRequest<'a> {
         command.envs(zone.iter().map(|file| ("TZ", file.path())));
         let options =
             RunOptions { stdin: self.values, temp_file: relay.map(Relay::temp_file), ..RunOptions::within(TIMEOUT) };
-        stdout(process::run(command, options).await?)
+        stdout(super::run(command, options).await?)
     }
 }
 
@@ -130,6 +131,14 @@ impl Helm {
     /// Renders a preview, in the most accurate mode that the cluster allows and the chart needs.
     pub async fn preview(&self, api: &Arc<Api>, request: &RenderRequest<'_>) -> Result<Rendered, Diagnostic> {
         let render = |mode| self.render_in_mode(Some(api), request, mode);
+        // `--kube-version` drops a vendor's suffix, which can be the very reason why the chart refuses the cluster.
+        if request.package.kube_version.is_some()
+            && api.capabilities().await?.version.contains('-')
+            && let Err(error) = render(Mode::ServerSide).await
+            && is_incompatible(&error)
+        {
+            return Err(error);
+        }
         if !request.apis.is_empty() {
             return render(Mode::WithLookups).await;
         }
@@ -188,7 +197,8 @@ impl Helm {
             let _guard = self.renders.acquire().await;
             let output = match api.filter(|_| mode == Mode::DryRun) {
                 Some(api) => self.dry_run(api, request).await?,
-                None => self.template(api, request, mode).await?,
+                None if api.is_none() => self.template_offline(request).await?,
+                None => self.template(api, request, mode, None).await?,
             };
             let verb = if request.is_upgrade { Verb::Upgrade } else { Verb::Install };
             let (release, markers) = (request.release.clone(), request.package.crds_with_markers.clone());
@@ -210,11 +220,24 @@ impl Helm {
         })
     }
 
+    /// Without a cluster, Helm assumes the Kubernetes version that it was built with. If the chart excludes that one, a
+    /// version that the chart allows is used.
+    async fn template_offline(&self, request: &RenderRequest<'_>) -> Result<String, Diagnostic> {
+        let mut output = self.template(None, request, Mode::ClientOnly, None).await;
+        for version in kube_version::candidates(request.package.kube_version.as_deref().unwrap_or_default()) {
+            if output.as_ref().is_err_and(is_incompatible) {
+                output = self.template(None, request, Mode::ClientOnly, Some(&version)).await;
+            }
+        }
+        output
+    }
+
     async fn template(
         &self,
         api: Option<&Arc<Api>>,
         request: &RenderRequest<'_>,
         mode: Mode,
+        offline_version: Option<&str>,
     ) -> Result<String, Diagnostic> {
         let relay = match api.filter(|_| mode != Mode::ClientOnly) {
             Some(api) => Some(Relay::open(&self.identity, api).await?),
@@ -226,6 +249,7 @@ impl Helm {
             .args(["--values=-", "--skip-tests"])
             .args(request.lists_crds.then_some("--include-crds"))
             .args(request.flags.render.iter().chain(&request.flags.client))
+            .args(offline_version.map(|version| format!("--kube-version={version}")))
             .args(request.is_upgrade.then_some("--is-upgrade"));
         match (api, mode) {
             (None, _) => _ = command.args(request.apis.iter().map(|version| format!("--api-versions={version}"))),

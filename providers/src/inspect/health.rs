@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use egs_engine::{Cluster, Config, Context, Diagnostic, ResourceView};
+use egs_engine::{Cluster, Config, Diagnostic, ResourceView};
 use egs_state::{Object, Resource, State};
 use futures::future::join_all;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde::Serialize;
 
 use super::{Platform, RecordedObject, connect};
-use crate::cluster::{Api, CALLS_AT_ONCE, get_metadata, uid_of};
+use crate::cluster::{Api, CALLS_AT_ONCE, cluster_id, get_metadata};
 use crate::helm::{self, LatestRevision};
 use crate::object::{self, Rules};
 use crate::resource;
@@ -60,7 +60,7 @@ pub enum Condition {
 /// the config no longer has the cluster.
 pub(super) fn clusters_of(config: &Config, state: &State) -> Vec<Cluster> {
     let cluster = |(name, record): (&String, &egs_state::Cluster)| {
-        let remembered = || Cluster::new(name, Context::Named(record.context.clone()), record.kubeconfig.clone());
+        let remembered = || Cluster::recorded(name, record);
         config.clusters().find(|cluster| cluster.name == *name).cloned().unwrap_or_else(remembered)
     };
     state.clusters.iter().map(cluster).collect()
@@ -70,7 +70,7 @@ pub(crate) async fn status(run: &RunContext, platform: &dyn Platform, config: &C
     let connect_and_verify = async |cluster: Cluster| {
         let api = async {
             let api = connect(run, &cluster).await?;
-            let is_same_cluster = uid_of(&api, "kube-system").await? == state.clusters[&cluster.name].id;
+            let is_same_cluster = cluster_id(&api).await? == state.clusters[&cluster.name].id;
             is_same_cluster
                 .then_some(api)
                 .ok_or_else(|| Diagnostic::error("its context leads to another cluster than the state's"))

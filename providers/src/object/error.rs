@@ -4,6 +4,7 @@ use std::error::Error;
 
 use egs_engine::Diagnostic;
 use egs_engine::provider::Failure;
+use kube::core::Status;
 
 use super::without_quoted_objects;
 
@@ -63,12 +64,13 @@ const BAD_QUANTITY: &[&str] = &["quantities must match", "unable to parse quanti
 /// The phrases that identify errors which share a status code. Each row has the error kind, the status codes that it
 /// applies to (empty for all) and the phrases.
 ///
-/// The first matching row wins. Admission comes first, because a webhook can choose any code and text.
-const PHRASES: [(ErrorKind, &[u16], &[&str]); 18] = [
+/// The first matching row wins. Admission comes early, because a webhook can choose any code and text.
+const PHRASES: [(ErrorKind, &[u16], &[&str]); 19] = [
+    (ErrorKind::ManagedNamespace, &[403], &["managed-namespaces-limitation"]),
     (ErrorKind::Denied, &[], &["denied the request", "denied request"]),
     (ErrorKind::WebhookDown, &[], &["failed calling webhook", "conversion webhook"]),
     (ErrorKind::NoDryRun, &[], &["does not support dry run"]),
-    (ErrorKind::ManagedNamespace, &[403], &["managed-namespaces-limitation", "is managed"]),
+    (ErrorKind::ManagedNamespace, &[403], &["is managed"]),
     (ErrorKind::Forbidden, &[403], &["\" cannot "]),
     (ErrorKind::Terminating, &[403, 405, 409], &["being terminated", "is being deleted", "is terminating"]),
     (ErrorKind::QuotaExceeded, &[403], &["exceeded quota", "failed quota"]),
@@ -186,21 +188,13 @@ impl ApiError {
     }
 }
 
-impl From<kube::Error> for ApiError {
-    fn from(error: kube::Error) -> ApiError {
-        match error {
-            kube::Error::Api(status) => {
-                let causes = status.details.into_iter().flat_map(|details| details.causes);
-                let mut fields: Vec<String> =
-                    causes.map(|cause| cause.field).filter(|field| !field.is_empty()).collect();
-                fields.dedup();
-                let kind = ErrorKind::of(status.code, &without_quoted_objects(&status.message));
-                ApiError { kind, message: plain_message(kind, &status.message), fields }
-            }
-            // The text of this error is dropped, because it may hold the output of a credential plugin.
-            kube::Error::Auth(_) => ApiError::unreachable("cannot get the kubeconfig's credentials; log in again"),
-            other => ApiError::unreachable(root_cause(&other)),
-        }
+impl From<Status> for ApiError {
+    fn from(status: Status) -> ApiError {
+        let causes = status.details.into_iter().flat_map(|details| details.causes);
+        let mut fields: Vec<String> = causes.map(|cause| cause.field).filter(|field| !field.is_empty()).collect();
+        fields.dedup();
+        let kind = ErrorKind::of(status.code, &without_quoted_objects(&status.message));
+        ApiError { kind, message: plain_message(kind, &status.message), fields }
     }
 }
 

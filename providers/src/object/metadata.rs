@@ -6,6 +6,7 @@ use egs_engine::provider::ObjectChange;
 use egs_state::Object;
 use serde_json::Value as Json;
 
+use super::managed_platform::{NamespaceObject, namespace_object};
 use super::{Owner, OwnerRef, Release, each, is_kept, is_terminating, named, owner_of, owner_refs, release_of};
 
 /// The summary of one live object.
@@ -25,6 +26,8 @@ pub(crate) struct Metadata {
     pub is_hook: bool,
     /// Whether the object is a ServiceAccount's token Secret.
     pub is_token_secret: bool,
+    /// The entry for the object, if it is one that the cluster creates in a namespace by itself.
+    pub platform_object: Option<&'static NamespaceObject>,
     /// For a StatefulSet that was read in full: the names of the PVCs that its retention policy deletes with it.
     pub deleted_pvcs: Vec<String>,
     /// For a PersistentVolume that was read in full: the UID of the PVC whose deletion makes the provisioner delete the
@@ -51,6 +54,7 @@ impl Metadata {
             is_kept: is_kept(live),
             is_hook: annotations["helm.sh/hook"].is_string(),
             is_token_secret: annotations["kubernetes.io/service-account.name"].is_string(),
+            platform_object: namespace_object(live),
             deleted_pvcs: if deletes_its_pvcs(live) { pvc_names(live) } else { Vec::new() },
             reclaimed_after: spec["claimRef"]["uid"].as_str().filter(|_| is_reclaimed).map(str::to_owned),
             object,

@@ -9,6 +9,7 @@ mod error;
 mod facts;
 pub(crate) mod images;
 mod key;
+mod managed_platform;
 mod metadata;
 mod owner;
 mod quotes;
@@ -26,12 +27,13 @@ use serde_json::Value as Json;
 pub(crate) use error::{ApiError, ErrorKind, root_cause};
 pub(crate) use facts::{CrdInfo, Fact, facts, ownership, required_facts};
 pub(crate) use key::{GroupKind, ObjectKey};
+pub(crate) use managed_platform::{has_platform_items, with_platform_items};
 pub(crate) use metadata::{Metadata, deletes_its_pvcs, pvc_names, uid};
 pub(crate) use owner::{
     CRDS_MANAGER_PREFIX, HELM_MANAGER, Owner, OwnerRef, PATCH_MANAGER_PREFIX, Release, STACK_MANAGER_PREFIX,
     is_applied_by, owner_of, owner_refs, release_of, without_owner_managers, without_owner_markers,
 };
-pub(crate) use quotes::without_quoted_objects;
+pub(crate) use quotes::{scrubbed, without_quoted_objects};
 pub(crate) use readiness::{
     KindRule, Readiness, Reference, Related, Rules, UnprobedContainer, completion, is_pod_of, is_workload,
     keeps_old_pods, lacks_a_controller, lacks_a_probe, may_get_conditions, pod_selector, readiness, storage_class_of,

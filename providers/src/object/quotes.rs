@@ -6,6 +6,11 @@ const MAX_KEPT_LENGTH: usize = 60;
 /// The phrases after which the server quotes a value.
 const OPENERS: [&str; 4] = ["Invalid value: ", "Unsupported value: ", "Duplicate value: ", ", got &"];
 
+/// Returns a text from the server without quoted objects, and without the secrets in `secrets`.
+pub(crate) fn scrubbed(message: &str, secrets: &egs_engine::Value) -> String {
+    egs_engine::scrub_text(&without_quoted_objects(message), secrets)
+}
+
 pub(crate) fn without_quoted_objects(message: &str) -> String {
     let (mut kept, mut rest) = (String::new(), message);
     while let Some(start) = OPENERS.iter().filter_map(|opener| Some(rest.find(opener)? + opener.len())).min() {

@@ -2,6 +2,7 @@
 //! objects.
 
 pub(crate) mod archive;
+pub(crate) mod http;
 mod notifier;
 pub(crate) mod once;
 pub(crate) mod paths;

@@ -1,5 +1,6 @@
 //! Helpers that resolve and normalise file paths.
 
+use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 
 /// Makes `path` absolute, starting from `dir` if it is relative. A leading `~` is the home folder.
@@ -33,4 +34,14 @@ pub(crate) fn read_plain_file(path: &Path) -> std::io::Result<Vec<u8>> {
 pub(crate) fn real(path: &Path) -> PathBuf {
     let through = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
     Path::new("/").join(relative_to_root(&path.ancestors().find_map(through).unwrap_or_else(|| path.to_owned())))
+}
+
+/// Writes a file that only its owner can read, and creates its folder. A crash leaves the old content or the new.
+pub(crate) fn write_private(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    std::fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    Ok(file.persist(path).map(drop)?)
 }

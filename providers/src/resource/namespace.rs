@@ -125,7 +125,7 @@ impl Managed for Namespace {
         };
         let last_applied = match reasons.first() {
             None => LastApplied::Same,
-            Some(Reason::Config) => LastApplied::Other,
+            Some(Reason::Config) => LastApplied::Other { had_platform_items: false },
             Some(_) => LastApplied::Nothing,
         };
         let mut body = body(&object, &metadata.reveal());

@@ -100,8 +100,7 @@ impl Program {
     /// Writes a private, temporary kubeconfig for the resource's cluster. Without a cluster the file is empty, which
     /// keeps the program from using the default kubeconfig.
     fn kubeconfig(&self) -> Result<tempfile::NamedTempFile, Diagnostic> {
-        let text =
-            self.cluster.api.as_ref().map(|api| api.access().standalone_kubeconfig()).transpose()?.unwrap_or_default();
+        let text = self.cluster.api.as_ref().map(|api| api.access().standalone_kubeconfig()).unwrap_or_default();
         let file = tempfile::NamedTempFile::with_prefix("egs-")
             .and_then(|mut file| file.write_all(text.as_bytes()).map(|()| file));
         file.map_err(|error| Diagnostic::error(format!("cannot write its kubeconfig: {error}")).help("check TMPDIR"))

@@ -32,8 +32,11 @@ impl ChangeCauses<'_> {
         if matches!(target.last_applied, LastApplied::Same) && !target.overwrites_others() {
             return true;
         }
-        let Some(last) = target.last_body().map(|last| diff::preserved(&last, live, others)) else {
-            return matches!(target.last_applied, LastApplied::Other)
+        let Some(last) = target
+            .last_body()
+            .map(|last| crate::object::with_platform_items(diff::preserved(&last, live, others), live))
+        else {
+            return matches!(target.last_applied, LastApplied::Other { .. })
                 && diff.iter().any(|field| field.changed_by.is_some());
         };
         let mode = target.merge_mode();

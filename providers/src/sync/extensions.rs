@@ -16,11 +16,24 @@ pub(crate) struct Extensions {
     pub uninstallers: &'static [Uninstaller],
     /// Readiness rules that are added to the built-in ones.
     pub readiness: &'static [KindRule],
+    pub overwritten: &'static [OverwrittenField],
+}
+
+/// A field of a custom resource that its operator sets from what it observes, whatever the config says.
+pub(crate) struct OverwrittenField {
+    pub group: &'static str,
+    pub kind: &'static str,
+    pub path: &'static [&'static str],
 }
 
 impl Default for Extensions {
     fn default() -> Extensions {
-        Extensions { indirect_objects: |_| IndirectObjects::default(), uninstallers: &[], readiness: &[] }
+        Extensions {
+            indirect_objects: |_| IndirectObjects::default(),
+            uninstallers: &[],
+            readiness: &[],
+            overwritten: &[],
+        }
     }
 }
 

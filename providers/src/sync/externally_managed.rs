@@ -4,10 +4,11 @@
 use egs_state::Object;
 use serde_json::Value as Json;
 
+use super::extensions::OverwrittenField;
 use super::target::{LastApplied, Target};
 use crate::cluster::{Api, Query};
-use crate::object::PATCH_MANAGER_PREFIX;
 use crate::object::diff::{self, Manager, Owners, Pattern};
+use crate::object::{PATCH_MANAGER_PREFIX, group, scrubbed};
 
 /// Parts of the field manager names of autoscalers.
 const SCALERS: [&str; 3] = ["kube-controller-manager", "autoscaler", "keda"];
@@ -58,6 +59,28 @@ pub(super) fn fields(target: &Target, live: &Json, is_autoscaled: bool) -> Vec<P
             }
     };
     diff::conflicting_fields(body, live, &is_externally_managed)
+}
+
+/// Returns those of `candidates` in which an operator has replaced the desired value. Each comes with a warning, unless
+/// the two values differ only in case.
+pub(super) fn overwritten(
+    target: &Target,
+    live: &Json,
+    candidates: &[OverwrittenField],
+) -> Vec<(Pattern, Option<String>)> {
+    let object = &target.desired.object;
+    let found = |OverwrittenField { path, .. }: &OverwrittenField| {
+        let field = Pattern::keys(path.iter().copied());
+        let [desired, actual] = [&target.desired.body, live].map(|body| field.pick(body).first()?.as_str());
+        let (desired, actual) = desired.zip(actual).filter(|(desired, actual)| desired != actual)?;
+        let owners = path.iter().fold(Owners::of(live), |owners, key| owners.key(key));
+        owners.managers().find(|manager| manager.name != target.manager && !is_a_person(*manager))?;
+        let warning =
+            format!("the operator of {object} has set {field} to `{actual}`, and would replace `{desired}` again");
+        Some((field, (!desired.eq_ignore_ascii_case(actual)).then(|| scrubbed(&warning, &target.secrets(live)))))
+    };
+    let applies = |it: &&OverwrittenField| it.kind == object.kind && it.group == group(&object.api_version);
+    candidates.iter().filter(applies).filter_map(found).collect()
 }
 
 /// Whether the field manager is an interactive tool, such as kubectl or a web console.

@@ -27,7 +27,7 @@ mod write_set;
 
 pub(crate) use adoption::{TAKE_OWNERSHIP, adopt, drops_fields};
 pub(crate) use drift::DriftState;
-pub(crate) use extensions::Extensions;
+pub(crate) use extensions::{Extensions, OverwrittenField};
 pub(crate) use externally_managed::is_a_person;
 pub(crate) use migrate::has_update_entry;
 pub(crate) use options::SyncOptions;

@@ -11,7 +11,7 @@ use super::expansion::VolumeExpansion;
 use super::options::SyncOptions;
 use super::repair::Repair;
 use super::target::{LastApplied, Origin, Presence, Target};
-use crate::cluster::{Api, ApiError, ErrorKind, Verb};
+use crate::cluster::{Api, ApiError, ErrorKind, Verb, with_warnings};
 use crate::object;
 use crate::object::diff::{self, Pattern};
 use crate::object::{Fact, GroupKind};
@@ -38,6 +38,10 @@ pub(super) struct ObjectPlan {
     /// The PVCs to resize when a StatefulSet is replaced.
     pub expansion: VolumeExpansion,
     pub issue: Option<DryRunIssue>,
+    /// The warnings with which the server answered the dry runs, without secrets.
+    pub server_warnings: Vec<String>,
+    /// The warnings about fields that an operator has overwritten with other values than the config's.
+    pub contradictions: Vec<String>,
     /// Whether the object is not compared at all, because the config ignores it or it is a Job that its TTL has
     /// deleted.
     pub is_skipped: bool,
@@ -54,8 +58,25 @@ impl ObjectPlan {
             repair: None,
             expansion: VolumeExpansion::default(),
             issue: None,
+            server_warnings: Vec::new(),
+            contradictions: Vec::new(),
             is_skipped: false,
         }
+    }
+
+    /// Runs `planning`, and adds to its plan the warnings that its dry runs got.
+    pub async fn with_server_warnings(
+        planning: impl Future<Output = Result<ObjectPlan, Diagnostic>>,
+    ) -> Result<ObjectPlan, Diagnostic> {
+        let (plan, mut warnings) = with_warnings(planning).await;
+        let plan = plan?;
+        // The dry run was in another namespace, whose Pod Security level does not apply.
+        if matches!(plan.issue, Some(DryRunIssue::Unchecked(Unchecked::NamespaceMissing))) {
+            warnings.retain(|warning| !warning.contains("PodSecurity"));
+        }
+        let secrets = plan.target.secrets(&plan.live);
+        let server_warnings = warnings.iter().map(|warning| object::scrubbed(warning, &secrets)).collect();
+        Ok(ObjectPlan { server_warnings, ..plan })
     }
 }
 
@@ -245,7 +266,7 @@ impl ObjectPlanner<'_> {
     /// error.
     pub fn classify_error(&self, target: &Target, live: &Json, error: ApiError) -> Result<DryRunIssue, Diagnostic> {
         let object = &target.desired.object;
-        let hidden = egs_engine::Value::list([&target.desired.body, live].map(|body| target.masks.hidden(body)));
+        let hidden = target.secrets(live);
         let scrubbed = |error: Diagnostic| egs_engine::scrub(error, &hidden);
         let invalid =
             if error.is_about_a_quantity() { diff::invalid_quantities(&target.desired.body) } else { Vec::new() };
@@ -260,6 +281,9 @@ impl ObjectPlanner<'_> {
             kind if let Some(why) = why_unchecked(kind) => DryRunIssue::Unchecked(why),
             ErrorKind::Unauthorized | ErrorKind::Unavailable | ErrorKind::Unreachable | ErrorKind::Other => {
                 return Err(scrubbed(error.on("try", object)));
+            }
+            ErrorKind::ManagedNamespace => {
+                DryRunIssue::Invalid(refused.help("the platform manages that namespace, so choose another one"))
             }
             _ if !target.masks.unknown.is_empty() => DryRunIssue::Unchecked(Unchecked::UnknownValues),
             ErrorKind::Invalid | ErrorKind::Immutable => DryRunIssue::SchemaViolation(refused),

@@ -73,7 +73,7 @@ pub(crate) async fn plan_patches(
     };
     let mut sync_plan = SyncPlan::default();
     for patching in patches {
-        sync_plan.add(patching.plan(&planner, masks).await?, request, options);
+        sync_plan.add(ObjectPlan::with_server_warnings(patching.plan(&planner, masks)).await?, request, options);
     }
     Ok(sync_plan)
 }

@@ -21,6 +21,10 @@ use super::write_set::WriteSet;
 use crate::cluster::{Api, CALLS_AT_ONCE};
 use crate::object::crd::keeps_validation_rules;
 use crate::object::{self, CrdInfo, Fact, PATCH_MANAGER_PREFIX, diff};
+use crate::os::words::join_limited;
+
+/// How many objects one warning from the server names.
+const MAX_NAMED: usize = 10;
 
 /// The combined plan for a resource's objects.
 #[derive(Default)]
@@ -45,6 +49,8 @@ pub(crate) struct SyncPlan {
     /// The replaced objects that are deleted with the `Orphan` policy, so that their dependents remain.
     orphaning: Vec<Object>,
     pub warnings: Vec<String>,
+    /// The text of each warning from the server, with the objects that got it.
+    server_warnings: BTreeMap<String, Vec<String>>,
     /// The facts for the namespaces and kinds that the objects need and the cluster lacks.
     missing: BTreeSet<Fact>,
     /// The errors that block the plan, unless planning again with the changes of earlier steps clears them.
@@ -89,7 +95,8 @@ pub(crate) async fn plan_sync(
     let (definitions, others): (Vec<_>, Vec<_>) =
         targets.into_iter().partition(|target| object::is_crd(&target.desired.object));
     for targets in [definitions, others] {
-        let plans: Vec<_> = targets.into_iter().map(|target| planner.plan(target)).collect();
+        let plans: Vec<_> =
+            targets.into_iter().map(|target| ObjectPlan::with_server_warnings(planner.plan(target))).collect();
         let plans: Vec<ObjectPlan> = stream::iter(plans).buffered(CALLS_AT_ONCE).try_collect().await?;
         let same_rules = plans.iter().filter(|it| keeps_validation_rules(&it.live["spec"], &it.after["spec"]));
         planner
@@ -154,6 +161,10 @@ impl SyncPlan {
             }
         }
         self.write_set.writes.extend(PlannedWrite::of(&plan));
+        self.warnings.append(&mut plan.contradictions);
+        for warning in plan.server_warnings.drain(..) {
+            self.server_warnings.entry(warning).or_default().push(object.to_string());
+        }
         let ObjectPlan { target, live, after, change, expansion, .. } = plan;
         let Some(mut change) = change else { return self.in_sync.push((object, live)) };
         if !live.is_null() && !object::is_crd(&object) {
@@ -204,7 +215,7 @@ impl SyncPlan {
                 self.warnings.push(format!("{error}; it is tried again once the steps before it are done"));
                 self.deferred = true;
             }
-            DryRunIssue::Denied(error) => self.errors.push(error.help(format!("meet that rule; {DRY_RUN_HELP}"))),
+            DryRunIssue::Denied(error) => self.errors.push(error.help(format!("satisfy that rule; {DRY_RUN_HELP}"))),
             DryRunIssue::SchemaViolation(error) => {
                 self.affected_by.insert(Fact::kind(&object.api_version, &object.kind));
                 let help = error.help_text().map_or_else(|| format!("correct it; {DRY_RUN_HELP}"), str::to_owned);
@@ -253,7 +264,8 @@ impl SyncPlan {
         }
         response.facts.affected_by.extend(self.affected_by.into_iter().map(Fact::id));
         response.facts.missing.extend(self.missing.into_iter().map(Fact::id));
-        response.warnings.extend(self.warnings);
+        let with_objects = |(text, objects)| format!("{}: {text}", join_limited(objects, MAX_NAMED));
+        response.warnings.extend(self.warnings.into_iter().chain(self.server_warnings.into_iter().map(with_objects)));
         response.errors.extend(self.errors.into_iter().map(Failure::from));
         response.dependency_errors.extend(self.unserved.into_iter().map(|(_, error)| Failure::from(error)));
         response

@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 
+use egs_engine::Value;
 use serde_json::Value as Json;
 
 use super::migrate::has_update_entry;
@@ -55,7 +56,7 @@ pub(crate) enum LastApplied {
     /// The last body was this one.
     Was(Json),
     /// The last body was different and is not stored, so only the managed fields show what it set.
-    Other,
+    Other { had_platform_items: bool },
 }
 
 /// Where the desired object comes from.
@@ -132,6 +133,23 @@ impl Target {
         !matches!(self.last_applied, LastApplied::Same) || !self.failed_objects.is_empty()
     }
 
+    /// Returns the secrets of the desired and the live object, since a message from the server may quote either.
+    pub(super) fn secrets(&self, live: &Json) -> Value {
+        Value::list([&self.desired.body, live].map(|body| self.masks.hidden(body)))
+    }
+
+    /// Returns `body` with the live value in each of `fields`, and with the list items that a managed platform has
+    /// appended. If an earlier config had such items of its own, none is kept, and a real platform appends them again.
+    pub(super) fn preserving(&self, body: &Json, live: &Json, fields: &[Pattern]) -> Json {
+        let body = diff::preserved(body, live, fields);
+        let were_own = match &self.last_applied {
+            LastApplied::Was(old) => object::has_platform_items(old),
+            LastApplied::Other { had_platform_items } => *had_platform_items,
+            LastApplied::Nothing | LastApplied::Same => false,
+        };
+        if were_own { body } else { object::with_platform_items(body, live) }
+    }
+
     fn is_secret(&self) -> bool {
         object::is_secret(&self.desired.object.api_version, &self.desired.object.kind)
     }
@@ -141,15 +159,15 @@ impl Target {
         match &self.last_applied {
             LastApplied::Same => Some(Cow::Borrowed(&self.desired.body)),
             LastApplied::Was(body) => Some(Cow::Owned(comparable(&self.desired.object, body))),
-            LastApplied::Nothing | LastApplied::Other => None,
+            LastApplied::Nothing | LastApplied::Other { .. } => None,
         }
     }
 
     /// Predicts the live object after the write, with the `preserved` fields left as they are.
     pub(super) fn applied_to(&self, live: &Json, preserved: &[Pattern], mode: MergeMode) -> Json {
-        let desired_body = diff::preserved(&self.desired.body, live, preserved);
+        let desired_body = self.preserving(&self.desired.body, live, preserved);
         let without = |after: Json, old: &Json| {
-            let old = diff::preserved(&comparable(&self.desired.object, old), live, preserved);
+            let old = self.preserving(&comparable(&self.desired.object, old), live, preserved);
             diff::merged(PriorState::Body(&old), &desired_body, &after, mode)
         };
         // Only an exact merge uses the managed fields. A guess uses the stored manifest, since Helm 3 also owns the
@@ -158,7 +176,7 @@ impl Target {
             self.origin == Origin::Release && self.method == Method::Apply && matches!(mode, MergeMode::Exact);
         let by_fields = || diff::merged(PriorState::Fields(&self.manager), &desired_body, live, mode);
         let after = match &self.last_applied {
-            LastApplied::Other => by_fields(),
+            LastApplied::Other { .. } => by_fields(),
             LastApplied::Was(old) if is_applied_release => {
                 let is_unowned = self.is_secret() || !Owners::of(live).includes(&self.manager);
                 if is_unowned { without(by_fields(), old) } else { by_fields() }
@@ -174,7 +192,7 @@ impl Target {
 
     /// Whether `live` is what writing this target produces, allowing for defaults and for changes by admission control.
     pub fn is_satisfied_by(&self, live: &Json) -> bool {
-        let body = &diff::preserved(&self.desired.body, live, &self.tolerated);
+        let body = &self.preserving(&self.desired.body, live, &self.tolerated);
         diff::merged(PriorState::Body(body), body, live, self.merge_mode()) == *live
     }
 
@@ -190,7 +208,7 @@ impl Target {
 
     pub(super) fn update(&self, live: &Json, preserved: &[Pattern]) -> Write<'_> {
         match self.method {
-            Method::Apply => self.write(Verb::Apply, diff::preserved(&self.desired.body, live, preserved)),
+            Method::Apply => self.write(Verb::Apply, self.preserving(&self.desired.body, live, preserved)),
             Method::Patch => {
                 self.write(Verb::Patch, diff::merge_patch(live, &self.applied_to(live, preserved, MergeMode::Exact)))
             }

@@ -30,7 +30,13 @@ fn immutable(error: &ApiError) -> Option<UpdateBlocker> {
 impl ObjectPlanner<'_> {
     /// Fills in `plan` for a live object: its expected result, its diff, and whether it must be replaced.
     pub async fn update(&self, plan: &mut ObjectPlan) -> Result<(), Diagnostic> {
-        let others = self.fields_to_preserve(&plan.target, &plan.live).await;
+        let mut others = self.fields_to_preserve(&plan.target, &plan.live).await;
+        for (field, warning) in
+            externally_managed::overwritten(&plan.target, &plan.live, self.options.extensions.overwritten)
+        {
+            plan.contradictions.extend(warning.filter(|_| !others.contains(&field)));
+            others.push(field);
+        }
         plan.preserved = if plan.target.overwrites_others() { Vec::new() } else { others.clone() };
         let (mut blocker, mut note) = (self.try_update(plan).await?, None);
         if let (Some(UpdateBlocker::DryRunIssue(DryRunIssue::SchemaViolation(_))), Some(target)) =

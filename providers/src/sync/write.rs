@@ -11,7 +11,7 @@ use super::migrate::{has_update_entry, migrate};
 use super::object_plan::ObjectPlan;
 use super::repair::Repair;
 use super::target::{Method, Origin, Target};
-use crate::cluster::{Api, ApiError, ErrorKind, Waiter};
+use crate::cluster::{Api, ApiError, ErrorKind, Waiter, with_warnings};
 use crate::object;
 use crate::object::diff::{self, MergeMode, Pattern};
 
@@ -23,6 +23,12 @@ pub(super) struct PlannedWrite {
     pub action: Option<Action>,
     /// The fields that the write leaves at their live values.
     preserved: Vec<Pattern>,
+    /// Whether the write takes values from the live object, which must then be read first.
+    keeps_live_values: bool,
+    /// The server's warnings that the plan has shown. It is `None` for an object without a planned change.
+    shown_warnings: Option<Vec<String>>,
+    /// The secrets of the desired and the live object, to hide in the server's messages.
+    secrets: egs_engine::Value,
     /// A merge patch to send first, where server-side apply alone would not give the desired object.
     repair: Option<Repair>,
     /// The PVCs that grow with a StatefulSet's templates, and their new sizes.
@@ -60,10 +66,14 @@ impl PlannedWrite {
 
     fn new(plan: &ObjectPlan, action: Option<Action>) -> PlannedWrite {
         let ObjectPlan { target, live, change, preserved, repair, expansion, .. } = plan;
+        let body = &target.desired.body;
         let mut planned = PlannedWrite {
             target: target.clone(),
             action,
             preserved: preserved.clone(),
+            keeps_live_values: !preserved.is_empty() || object::with_platform_items(body.clone(), live) != *body,
+            secrets: target.secrets(live),
+            shown_warnings: change.is_some().then(|| plan.server_warnings.clone()),
             repair: repair.clone().filter(|_| action.is_some_and(|action| action != Action::Replace)),
             claims: expansion.claims.iter().map(|(claim, size)| (claim.object.clone(), size.clone())).collect(),
             was_deleted: live.is_null() && change.as_ref().is_some_and(|change| change.drifted),
@@ -82,7 +92,7 @@ impl PlannedWrite {
     }
 
     fn hide(&self, error: Diagnostic) -> Diagnostic {
-        egs_engine::scrub(error, &self.target.masks.hidden(&self.target.desired.body))
+        egs_engine::scrub(error, &self.secrets)
     }
 
     fn differing_paths(&self, live: &Json) -> BTreeSet<String> {
@@ -99,7 +109,7 @@ impl PlannedWrite {
     }
 
     async fn send(&self, api: &Api, target: &Target, is_new: bool) -> Result<Json, ApiError> {
-        let skips_read = is_new || (target.method == Method::Apply && self.preserved.is_empty());
+        let skips_read = is_new || (target.method == Method::Apply && !self.keeps_live_values);
         let write = match if skips_read { None } else { api.get(self.object()).await? } {
             Some(live) => target.update(&live, &self.preserved).at_version_of(&live),
             None => target.creation(),
@@ -150,6 +160,17 @@ impl PlannedWrite {
     /// Writes the object, and returns its metadata. An object that turns out to be terminating is created again once it
     /// is gone.
     pub async fn write(&self, api: &Api, waiter: &Waiter<'_>) -> Result<Json, Diagnostic> {
+        let (written, warnings) = with_warnings(self.write_until_live(api, waiter)).await;
+        // The plan cannot get every warning, since a namespace or a policy may be created by the same apply.
+        for warning in warnings.iter().map(|warning| object::scrubbed(warning, &self.secrets)) {
+            if self.shown_warnings.as_ref().is_some_and(|shown| !shown.contains(&warning)) {
+                waiter.warn(&format!("{}: {warning}", self.object()));
+            }
+        }
+        written
+    }
+
+    async fn write_until_live(&self, api: &Api, waiter: &Waiter<'_>) -> Result<Json, Diagnostic> {
         let (object, hidden) = (self.object(), |error| self.hide(error));
         if let Some(repair) = &self.repair {
             waiter.retry("write", object, || self.repair(api, repair)).await.map_err(hidden)?;

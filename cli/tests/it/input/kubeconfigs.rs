@@ -1,40 +1,12 @@
 //! Checks that kubeconfigs work as they do in kubectl, both in egs's own client and in the Helm that egs runs.
 
-use std::io::{self, BufRead, BufReader, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
-use std::{env, fs, thread};
+use std::{env, fs};
 
 use serde_json::{Value, json};
 
+use crate::connections::tunnel;
 use crate::support::Project;
 use crate::types::{decoded, write_chart};
-
-/// Starts an HTTP proxy on loopback that tunnels every CONNECT to `target`, and returns the proxy's address.
-fn tunnel(target: String) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    thread::spawn(move || {
-        for client in listener.incoming().flatten() {
-            let target = target.clone();
-            thread::spawn(move || relay(&client, &target));
-        }
-    });
-    address
-}
-
-fn relay(mut client: &TcpStream, target: &str) -> io::Result<()> {
-    let mut request = BufReader::new(client);
-    if !request.fill_buf()?.starts_with(b"C") {
-        return Ok(());
-    }
-    (&mut request).lines().map_while(Result::ok).find(String::is_empty);
-    let server = TcpStream::connect(target)?;
-    client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
-    thread::scope(|scope| {
-        scope.spawn(|| (io::copy(&mut request, &mut &server), server.shutdown(Shutdown::Both)));
-        io::copy(&mut &server, &mut client).and(client.shutdown(Shutdown::Both))
-    })
-}
 
 /// The config installs a release with the same name and namespace on two clusters.
 #[test]
@@ -52,7 +24,7 @@ fn path_lists_plugins_proxies_and_relative_paths_work_as_in_kubectl() {
     let context = |name: &str| json!([{"name": name, "context": {"cluster": name, "user": name}}]);
 
     // The server is reachable only through the proxy, because the address in `server` does not speak TLS.
-    let proxy = tunnel(server("hub").replace("https://", ""));
+    let proxy = tunnel(server("hub").replace("https://", ""), None);
     let cluster = json!({"server": format!("https://{proxy}"), "proxy-url": format!("http://{proxy}"), "certificate-authority": "pki/ca.crt"});
     project.write(
         "one/config",

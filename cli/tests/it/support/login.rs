@@ -13,21 +13,29 @@ impl Cluster<'_> {
     /// Creates `role`, binds it to a new ServiceAccount, and writes a kubeconfig with that account's token. `role` is a
     /// Role or a ClusterRole, and its name must be unique to the test.
     pub fn login_with(&self, role: Value, kubeconfig: &Path) {
-        let (name, kind) = (role["metadata"]["name"].as_str().unwrap().to_owned(), role["kind"].as_str().unwrap());
+        self.apply(role.clone());
+        let [kind, name] = [&role["kind"], &role["metadata"]["name"]].map(|text| text.as_str().unwrap());
+        self.login_as(kind, name, role["metadata"].clone(), kubeconfig);
+    }
+
+    /// Like [`Cluster::login_with`], for a role that exists. `metadata` is that of the binding, which applies to the
+    /// whole cluster unless it has a namespace.
+    pub fn login_as(&self, kind: &str, role: &str, metadata: Value, kubeconfig: &Path) {
+        let name = metadata["name"].as_str().unwrap();
+        let binding = if metadata["namespace"].is_null() { "ClusterRoleBinding" } else { "RoleBinding" };
         self.apply(
             json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": "default"}}),
         );
         self.apply(json!({
-            "apiVersion": role["apiVersion"], "kind": format!("{kind}Binding"), "metadata": role["metadata"],
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name},
+            "apiVersion": "rbac.authorization.k8s.io/v1", "kind": binding, "metadata": metadata,
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": role},
             "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": "default"}],
         }));
-        self.apply(role);
         let token_request =
             json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}}).to_string();
         let accounts = Request::new("/api/v1/namespaces/default/serviceaccounts");
         let request =
-            accounts.create_subresource("token", &name, &PostParams::default(), token_request.into_bytes()).unwrap();
+            accounts.create_subresource("token", name, &PostParams::default(), token_request.into_bytes()).unwrap();
         let response: Value = block_on(self.client.request(request)).unwrap();
 
         let mut config: Value = serde_yaml::from_slice(&fs::read(&self.kubeconfig).unwrap()).unwrap();

@@ -47,6 +47,7 @@ pub fn helm(major: HelmMajor) -> PathBuf {
 pub enum TestTool {
     Actionlint,
     Gh,
+    Kubectl,
     /// The oldest minor version of Helm that egs supports.
     OldestHelm,
     SeaweedFs,
@@ -65,6 +66,11 @@ impl TestTool {
             TestTool::Gh => {
                 ("gh-2.102.0-hfc2019e_0", "7c7d9b68063b4a3588190fd82efba2c81a13d361250f4e09e57888ae2ea2cb6f", &["gh"])
             }
+            TestTool::Kubectl => (
+                "kubernetes-client-1.34.3-h6950dcc_0",
+                "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+                &["kubectl"],
+            ),
             TestTool::OldestHelm => (
                 "kubernetes-helm-3.15.4-h519d9b9_0",
                 "527a1f1ece5434876c2f21f98f6fd2ca80473a78f604faede4c8dabc29fca4ce",

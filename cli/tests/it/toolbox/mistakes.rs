@@ -26,6 +26,7 @@ fn with(resource: &str, inputs: Value) -> Value {
 fn a_setting_that_cannot_work_is_an_error_at_its_line() {
     let twin = json!({"type": "worker", "cluster": "hub", "with": {"chart": "./charts/worker", "registration": "${{ resources.registration.east }}"}});
     let chart = |namespace: &str| json!({"type": "chart", "cluster": "east", "namespace": namespace, "release": "egs-worker", "chart": "./charts/ui"});
+    let prefix = |key: &str| with("controller", json!({"values": {"kubeslice": {"controller": {key: "other"}}}}));
     for (changes, expected_text) in [
         (
             with("controller", json!({"endpoint": INTERNAL})),
@@ -46,6 +47,10 @@ fn a_setting_that_cannot_work_is_an_error_at_its_line() {
             "are the same chart (kubeslice-system/egs-worker)",
         ),
         (with("worker", json!({"values": {"cluster": {"name": "other"}}})), "and its registration `east`"),
+        (with("project", json!({"name": "a".repeat(31)})), "the controller refuses the project name"),
+        (with("project", json!({"username": "ann@example.com"})), "refuses the user name `ann@example.com`"),
+        (prefix("projectnsPrefix"), "projectnsPrefix` must be `kubeslice`"),
+        (prefix("rbacResourcePrefix"), "rbacResourcePrefix` must be `kubeslice-rbac`"),
         (with("controller", json!({"postgres_host": "db"})), "lacks postgresPassword"),
         (with("controller", json!({"postgres_password": "planted-password"})), "has no use without `postgres_host`"),
     ] {

@@ -30,7 +30,7 @@ fn registry(project: &Project) -> (String, Running) {
 }
 
 /// Publishes an image for two platforms, and returns the digests of its index and of a layer.
-fn publish(server: &Server, repository: &str, content: &str) -> [String; 2] {
+pub fn publish(server: &Server, repository: &str, content: &str) -> [String; 2] {
     let store = |kind: &str, media_type: &str, bytes: Vec<u8>| {
         let descriptor = json!({"mediaType": media_type, "digest": digest(&bytes), "size": bytes.len()});
         server.put(&format!("/v2/{repository}/{kind}/{}", digest(&bytes)), bytes);

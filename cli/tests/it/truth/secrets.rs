@@ -38,13 +38,14 @@ fn the_search_finds_a_secret_in_each_form() {
     assert!(!contains_secret(&encoded("nothing of the kind")));
 }
 
-/// Runs egs, and asserts that no secret is in its output or in any file that it may have written.
+/// Runs egs, and asserts that no secret is in its output, in its log or in any file that it may have written.
 #[track_caller]
 fn run_checking_leaks(project: &Project, arguments: &str) -> Outcome {
-    let outcome = project.egs(arguments).run();
+    let outcome = project.egs(&format!("{arguments} --log-file log")).env("EGS_LOG", "trace").run();
+    assert!(project.read("log").contains("exit code="));
     let folders = [".egs", "out", "../tmp", "../home", "../cache/content"].map(|folder| project.path(folder));
     let written = folders.iter().filter(|folder| folder.exists()).flat_map(|folder| files(folder));
-    let texts = written.chain([project.path("egs.lock")]).filter_map(|path| {
+    let texts = written.chain(["egs.lock", "log"].map(|file| project.path(file))).filter_map(|path| {
         Some((path.display().to_string(), String::from_utf8_lossy(&fs::read(&path).ok()?).into_owned()))
     });
     let streams = [("stdout".into(), outcome.stdout.clone()), ("stderr".into(), outcome.stderr.clone())];

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::server::Server;
 use super::{DEPLOYMENT, WIDGET_CRD, config_map, decoded, live_object, resources, with_namespace, write_chart};
+use crate::support::Mock;
 use crate::support::Project;
 
 fn maps(key: &str, names: &[(&str, u32)]) -> String {
@@ -207,4 +208,17 @@ fn changing_all_of_a_manifests_objects_is_a_replacement_that_protect_blocks() {
     assert_eq!(project.plan().actions(), ["replace m"]);
     resources(&project, "", &[&maps("m", &[("b", 1)]).replace("type:", "protect: true, type:")]);
     project.egs("plan").run().assert_failure().assert_stderr("is protected");
+}
+
+#[test]
+fn a_download_names_egs_as_its_user_agent() {
+    let server = Mock::start(None, |request| match request.headers().get("user-agent") {
+        Some(agent) if *agent == *concat!("egs/", env!("CARGO_PKG_VERSION")) => {
+            Mock::respond(200, &[], "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}")
+        }
+        _ => Mock::respond(403, &[], ""),
+    });
+    let project = with_namespace();
+    resources(&project, "", &[&format!("m: {{type: manifest, namespace: $NAME, url: 'http://{}/a'}}", server.address)]);
+    assert_eq!(project.plan().actions(), ["create m"]);
 }

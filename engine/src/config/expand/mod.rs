@@ -244,11 +244,8 @@ impl<'a> Expander<'a> {
         meta.skip |= scope.fixed(node, "skip", Shape::Bool, self.errors).as_bool() == Some(true);
         meta.protect |= scope.fixed(node, "protect", Shape::Bool, self.errors).as_bool() == Some(true);
         meta.take_ownership |= scope.fixed(node, "take_ownership", Shape::Bool, self.errors).as_bool() == Some(true);
-        meta.timeout = scope
-            .fixed(node, "timeout", Shape::Duration, self.errors)
-            .as_str()
-            .and_then(parse_duration)
-            .or(meta.timeout);
+        let mut duration = |key| scope.fixed(node, key, Shape::Duration, self.errors).as_str().and_then(parse_duration);
+        meta.timeout = duration("timeout").or(meta.timeout).or(duration("default_timeout"));
         meta.needs.extend(self.listed(item, "needs", frame, scope, siblings));
         meta.remove_after.extend(self.listed(item, "remove_after", frame, scope, siblings));
         let edges = meta.needs.len() + meta.remove_after.len() + meta.follows.len();

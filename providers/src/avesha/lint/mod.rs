@@ -4,6 +4,7 @@
 mod endpoints;
 mod names;
 mod placeholders;
+mod projects;
 mod settings;
 
 use egs_engine::provider::Failure;
@@ -18,31 +19,36 @@ pub(crate) struct LintedResource<'a> {
     pub data: Value,
 }
 
-/// All resources of a stack, including skipped ones, with its charts and its worker registrations picked out.
+/// All resources of a stack, including skipped ones, with its charts, projects and worker registrations picked out.
 pub(crate) struct Stack<'a> {
     pub views: &'a [ResourceView<'a>],
     pub charts: Vec<LintedResource<'a>>,
+    pub projects: Vec<LintedResource<'a>>,
     pub registrations: Vec<LintedResource<'a>>,
 }
 
 pub(crate) fn review(views: &[ResourceView<'_>]) -> Vec<Diagnostic> {
     let stack = &Stack::of(views);
-    [endpoints::review(stack), names::review(stack), placeholders::review(stack), settings::review(stack)].concat()
+    [endpoints::review, names::review, placeholders::review, projects::review, settings::review]
+        .iter()
+        .flat_map(|review| review(stack))
+        .collect()
 }
 
 impl<'a> Stack<'a> {
     pub fn of(views: &'a [ResourceView<'a>]) -> Stack<'a> {
         let charts = views.iter().filter(|view| view.config.type_name == "chart");
-        let registration = |view: &'a ResourceView<'a>| {
+        let first_object = |view: &'a ResourceView<'a>| {
             Some(LintedResource { view, data: view.config.inputs.get("objects").items().first()?.clone() })
         };
         Stack {
             views,
             charts: charts.map(|view| LintedResource { view, data: resource::values_of(&view.config) }).collect(),
+            projects: views.iter().filter(|it| it.is("project", "manifest")).filter_map(first_object).collect(),
             registrations: views
                 .iter()
                 .filter(|it| it.is("registration", "manifest"))
-                .filter_map(registration)
+                .filter_map(first_object)
                 .collect(),
         }
     }

@@ -1,13 +1,15 @@
 //! Copies container images from their registries to a mirror, byte for byte, so that their digests stay the same.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use docker_credential::DockerCredential;
 use egs_engine::{Diagnostic, Value};
 use futures::TryStreamExt;
 use oci_client::client::{ClientConfig, ClientProtocol};
-use oci_client::errors::OciDistributionError as Error;
+use oci_client::errors::{OciDistributionError as Error, OciErrorCode};
 use oci_client::manifest::{
     IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
 };
@@ -15,9 +17,10 @@ use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
 use serde_json::Value as Json;
 
-use crate::cluster::{is_loopback, root_cause};
-use crate::object::each;
 use crate::object::images::Image;
+use crate::object::{each, root_cause};
+use crate::os::http::{USER_AGENT, is_loopback};
+use crate::os::paths;
 
 const MANIFESTS: [&str; 4] =
     [OCI_IMAGE_INDEX_MEDIA_TYPE, IMAGE_MANIFEST_LIST_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE];
@@ -28,6 +31,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(120);
 /// its size.
 const SLOWEST_BYTES_PER_SECOND: u64 = 200_000;
 const MAX_ATTEMPTS: u32 = 3;
+const MAX_ATTEMPTS_IF_RATE_LIMITED: u32 = 8;
 /// How deeply image indexes may be nested.
 const MAX_NESTING: usize = 3;
 
@@ -54,8 +58,35 @@ pub struct Copier {
     reserved_tags: BTreeSet<String>,
 }
 
-/// An error, and whether it is transient and so worth a retry.
-struct CopyError(Diagnostic, bool);
+struct CopyError(Diagnostic, Cause);
+
+/// Why a request to a registry failed, as far as that decides what to do next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Cause {
+    Transient,
+    RateLimited,
+    Unauthorized,
+    Permanent,
+}
+
+impl Cause {
+    fn of(status: u16) -> Cause {
+        match status {
+            401 | 403 => Cause::Unauthorized,
+            429 => Cause::RateLimited,
+            500.. => Cause::Transient,
+            _ => Cause::Permanent,
+        }
+    }
+
+    fn max_attempts(self) -> u32 {
+        match self {
+            Cause::Transient => MAX_ATTEMPTS,
+            Cause::RateLimited => MAX_ATTEMPTS_IF_RATE_LIMITED,
+            Cause::Unauthorized | Cause::Permanent => 1,
+        }
+    }
+}
 
 /// Fails if two images would have the same name in the mirror.
 pub fn check_names(images: &[Image], mirror: &str) -> Result<(), Diagnostic> {
@@ -86,6 +117,7 @@ impl Copier {
                 connect_timeout,
                 read_timeout,
                 use_monolithic_push: true,
+                user_agent: USER_AGENT,
                 ..Default::default()
             };
             Client::try_from(config).map_err(|error| Diagnostic::error(format!("cannot make an HTTP client: {error}")))
@@ -104,23 +136,30 @@ impl Copier {
 
     /// Copies an image with all its platforms.
     pub async fn copy(&self, image: &Image) -> Result<Copied, Diagnostic> {
-        let (copy, mut attempts) = (image.in_mirror(&self.mirror), 0);
-        if copy == *image {
-            let present =
-                call_mirror(READ_TIMEOUT, self.target.fetch_manifest_digest(&copy.reference(), &self.target_login))
-                    .await;
-            return present.map(|_| Copied::Already).map_err(|CopyError(error, _)| error.within(image));
-        }
-        let destination = self.destination(&copy).await;
+        let (began, mut attempts) = (Instant::now(), 0);
         loop {
             attempts += 1;
-            match self.manifest(image, image.reference(), destination.clone(), 0).await {
-                Err(CopyError(_, true)) if attempts < MAX_ATTEMPTS => {
+            match self.attempt(image).await {
+                Err(CopyError(error, cause)) if attempts < cause.max_attempts() => {
+                    tracing::info!(%image, cause = self.scrubbed(error).message(), "retrying");
                     tokio::time::sleep(Duration::from_secs(attempts.into())).await
                 }
-                outcome => return outcome.map_err(|CopyError(error, _)| self.scrubbed(error).within(image)),
+                outcome => {
+                    tracing::debug!(%image, succeeded = outcome.is_ok(), took = ?began.elapsed(), "copy");
+                    return outcome.map_err(|CopyError(error, _)| self.scrubbed(error).within(image));
+                }
             }
         }
+    }
+
+    async fn attempt(&self, image: &Image) -> Result<Copied, CopyError> {
+        let copy = image.in_mirror(&self.mirror);
+        if copy == *image {
+            let reference = copy.reference();
+            let present = self.target.fetch_manifest_digest(&reference, &self.target_login);
+            return call_mirror(READ_TIMEOUT, present).await.map(|_| Copied::Already);
+        }
+        self.manifest(image, image.reference(), self.destination(&copy).await, 0).await
     }
 
     /// Returns the reference to push to. For an image with both a tag and a digest, the tag does not identify the
@@ -130,7 +169,7 @@ impl Copier {
             return copy.reference();
         };
         match call_mirror(READ_TIMEOUT, self.target.fetch_manifest_digest(&tagged, &self.target_login)).await {
-            Err(CopyError(_, false)) => tagged,
+            Err(CopyError(_, Cause::Permanent | Cause::Unauthorized)) => tagged,
             _ => copy.reference(),
         }
     }
@@ -146,7 +185,7 @@ impl Copier {
         let unsupported = || {
             CopyError(
                 Diagnostic::error("egs does not support the format of its manifest").help("copy it with another tool"),
-                false,
+                Cause::Permanent,
             )
         };
         let implied = if manifest["manifests"].is_array() { OCI_IMAGE_INDEX_MEDIA_TYPE } else { OCI_IMAGE_MEDIA_TYPE };
@@ -163,12 +202,19 @@ impl Copier {
             let (digest, size) = digest_of(blob).zip(blob["size"].as_u64()).ok_or_else(unsupported)?;
             self.blob(&from, &to, digest, size).await?;
         }
+        // ECR answers without a `Location`, and oci-client then panics unless the URL ends in the reference's tag. So a
+        // digest is passed as the tag, which gives the same URL.
+        let as_tag = |digest: &str| Reference::with_tag(to.registry().into(), to.repository().into(), digest.into());
+        let to = to.digest().map_or_else(|| to.clone(), as_tag);
         call_mirror(READ_TIMEOUT, self.target.push_manifest_raw(&to, bytes, media_type)).await.map(|_| Copied::Now)
     }
 
     async fn blob(&self, from: &Reference, to: &Reference, digest: &str, size: u64) -> Result<(), CopyError> {
-        if call_mirror(READ_TIMEOUT, self.target.blob_exists(to, digest)).await? {
-            return Ok(());
+        match call_mirror(READ_TIMEOUT, self.target.blob_exists(to, digest)).await {
+            Ok(true) => return Ok(()),
+            // Quay creates a repository at the first push, and until then refuses this check.
+            Ok(false) | Err(CopyError(_, Cause::Unauthorized)) => {}
+            Err(error) => return Err(error),
         }
         let bytes = self.source.pull_blob_stream(from, digest).await.map_err(source_error)?.stream.map_err(Error::from);
         let timeout = READ_TIMEOUT + Duration::from_secs(size / SLOWEST_BYTES_PER_SECOND);
@@ -206,29 +252,43 @@ fn source_error(error: Error) -> CopyError {
 }
 
 fn copy_error(registry: &str, error: Error, help: &str) -> CopyError {
-    let (why, is_transient) = match error {
+    let (why, cause) = match error {
         // The URL is dropped from the error, since a blob's URL may contain a signature.
         Error::RequestError(error) => {
-            let is_transient = error.status().is_none_or(|status| status.is_server_error());
-            (root_cause(&error.without_url()), is_transient)
+            let cause = error.status().map_or(Cause::Transient, |status| Cause::of(status.as_u16()));
+            (root_cause(&error.without_url()), cause)
         }
-        Error::ServerError { code, .. } => (format!("it answers {code}"), code == 429 || code >= 500),
-        Error::UnauthorizedError { .. } | Error::AuthenticationFailure(_) => ("it refuses the login".into(), false),
-        Error::RegistryError { envelope, .. } => (envelope.to_string(), false),
-        Error::IoError(error) => (root_cause(&error), true),
-        other => (other.to_string(), false),
+        Error::ServerError { code: 401, .. } | Error::UnauthorizedError { .. } | Error::AuthenticationFailure(_) => {
+            ("it refuses the login".into(), Cause::Unauthorized)
+        }
+        Error::ServerError { code, .. } => (format!("it answers {code}"), Cause::of(code)),
+        Error::RegistryError { envelope, .. } => {
+            let is_limited = envelope.errors.iter().any(|error| error.code == OciErrorCode::Toomanyrequests);
+            (envelope.to_string(), if is_limited { Cause::RateLimited } else { Cause::Permanent })
+        }
+        Error::IoError(error) => (root_cause(&error), Cause::Transient),
+        other => (other.to_string(), Cause::Permanent),
     };
-    CopyError(Diagnostic::error(format!("{registry}: {why}")).help(help), is_transient)
+    let help = if cause == Cause::RateLimited { "wait and run it again, or log in for a higher limit" } else { help };
+    CopyError(Diagnostic::error(format!("{registry}: {why}")).help(help), cause)
+}
+
+/// Reads the file in which Podman keeps the logins that outlast a reboot. `docker_credential` looks for it elsewhere.
+fn persistent_podman_login(host: &str) -> Option<DockerCredential> {
+    let named = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let folder = named.unwrap_or_else(|| paths::resolve(Path::new("."), "~/.config"));
+    docker_credential::get_credential_from_reader(File::open(folder.join("containers/auth.json")).ok()?, host).ok()
 }
 
 fn stored_login(host: &str) -> RegistryAuth {
     let server = if host == "docker.io" { "https://index.docker.io/v1/" } else { host };
-    match docker_credential::get_credential(server).or_else(|_| docker_credential::get_podman_credential(host)) {
-        Ok(DockerCredential::UsernamePassword(username, password)) => RegistryAuth::Basic(username, password),
+    let login = docker_credential::get_credential(server).or_else(|_| docker_credential::get_podman_credential(host));
+    match login.ok().or_else(|| persistent_podman_login(host)) {
+        Some(DockerCredential::UsernamePassword(username, password)) => RegistryAuth::Basic(username, password),
         // Azure Container Registry takes a refresh token as the password of this user name.
-        Ok(DockerCredential::IdentityToken(token)) => {
+        Some(DockerCredential::IdentityToken(token)) => {
             RegistryAuth::Basic("00000000-0000-0000-0000-000000000000".into(), token)
         }
-        Err(_) => RegistryAuth::Anonymous,
+        None => RegistryAuth::Anonymous,
     }
 }

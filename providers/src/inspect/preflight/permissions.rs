@@ -105,7 +105,7 @@ async fn permission(
     // If neither the cluster nor the plan defines the kind, its plural is guessed.
     let guessed = || (super::quotas::usual_plural(kind), true);
     let (plural, is_namespaced) = served.or_else(defined).unwrap_or_else(guessed);
-    let namespace = object.namespace.clone().filter(|_| is_namespaced);
+    let namespace = object.namespace.clone().filter(|_| is_namespaced || object::is_namespace(object));
     Ok(Permission { namespace, ..Permission::new(verb, object::group(&object.api_version), &(plural + subresource)) })
 }
 

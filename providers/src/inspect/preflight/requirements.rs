@@ -8,6 +8,7 @@ use egs_state::Object;
 use futures::future::join_all;
 
 use super::ConfigAndPlan;
+use crate::backend::stack_record;
 use crate::cluster::{Api, rescope};
 use crate::object::{self, CrdInfo, Desired};
 use crate::resource;
@@ -76,8 +77,11 @@ impl<'a> Requirements<'a> {
                 .iter()
                 .for_each(|object| requirements.add(&["get", "create", "patch"], object));
         }
-        requirements.add(&["get"], &object::core("Namespace", None, ""));
-        requirements.add(&["get", "create"], &object::core("Secret", Some("kube-system"), ""));
+        for (verb, secret) in stack_record::needed_rights(api, config.name()).await {
+            requirements.add(&[verb], &secret);
+        }
+        // The right to read a namespace can be granted within that namespace.
+        requirements.add(&["get"], &object::core("Namespace", api.access().home_namespace.as_deref(), ""));
         if let (StateLocation::Kubernetes { namespace }, [home]) =
             (&config.storage().location, &config.storage().clusters[..])
             && home.name == cluster

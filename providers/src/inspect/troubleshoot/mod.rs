@@ -6,7 +6,7 @@ mod redact;
 mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use egs_engine::{Cluster, Config, Diagnostic};
 use egs_state::{Backend, Resource, State};
@@ -20,6 +20,7 @@ use super::Platform;
 use super::health;
 use crate::cluster::CALLS_AT_ONCE;
 use crate::os::archive::Archive;
+use crate::os::paths;
 use crate::resource::RunContext;
 
 const ROOT: &str = "egs-troubleshoot";
@@ -33,6 +34,8 @@ pub struct Options {
     pub previous_logs: bool,
     /// Whether to collect only the given clusters, and not the others that the state has.
     pub only_these_clusters: bool,
+    /// A log of egs's own to include.
+    pub log_file: Option<PathBuf>,
 }
 
 pub struct Outcome {
@@ -93,6 +96,11 @@ pub(crate) async fn run(
         gaps.extend(unread.first().map(|first| {
             format!("{}: {} logs could not be read; the first error: {first}", cluster.name, unread.len())
         }));
+    }
+    match options.log_file.as_deref().map(paths::read_plain_file) {
+        Some(Ok(log)) => add("egs.log".into(), redactor.text(&String::from_utf8_lossy(&log)))?,
+        Some(Err(error)) => gaps.push(format!("the log of egs: {error}")),
+        None => {}
     }
     let is_collected = |name: &&String| collections.iter().flatten().any(|it| it.namespaces.contains(name));
     gaps.extend(

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 pub enum ToolError {
     #[error("`{program}` is not on PATH, and egs has no pinned build of it for this system: install {requirement}")]
     NoPin { program: &'static str, requirement: &'static str },
-    #[error("cannot download {package} from conda-forge ({reason}): try again, or put {programs} on PATH")]
-    DownloadProgress { package: &'static str, programs: String, reason: String },
+    #[error("cannot download {package} ({reason}): try again, or put {programs} on PATH")]
+    Download { package: &'static str, programs: String, reason: String },
     #[error("the download of {package} was discarded: its SHA-256 is {actual}, not the pinned {expected}")]
     Checksum { package: &'static str, expected: &'static str, actual: String },
     #[error("cannot unpack {package}: {reason}")]

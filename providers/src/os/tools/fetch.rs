@@ -1,4 +1,4 @@
-//! Downloads a pinned conda package into the cache. A file lock makes concurrent processes share one download.
+//! Downloads a pinned package into the cache. A file lock makes concurrent processes share one download.
 
 use std::error::Error;
 use std::fs::{self, File, TryLockError};
@@ -10,7 +10,8 @@ use reqwest::{Response, Url};
 use sha2::{Digest, Sha256};
 
 use super::pins::Package;
-use super::{DownloadProgress, ToolError, install_crypto_provider, unpack};
+use super::{DownloadProgress, ToolError, unpack};
+use crate::os::http;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
@@ -64,17 +65,8 @@ async fn lock(package: &Package, store: &Path) -> Result<File, ToolError> {
 }
 
 async fn request(url: &Url) -> reqwest::Result<Response> {
-    install_crypto_provider();
-    let mut client = reqwest::Client::builder()
-        .user_agent(concat!("egs/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(READ_TIMEOUT)
-        .timeout(DOWNLOAD_TIMEOUT);
-    if url.host_str() == Some("127.0.0.1") {
-        // A proxy would connect to its own loopback address instead of this machine's.
-        client = client.no_proxy();
-    }
-    client.build()?.get(url.clone()).send().await?.error_for_status()
+    let client = http::client_for(url.as_str()).connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT);
+    http::get(&client.timeout(DOWNLOAD_TIMEOUT).build()?, url.as_str()).await
 }
 
 /// Writes the response body to an unnamed temporary file, which a crash cannot leave behind, and verifies its checksum.
@@ -119,7 +111,7 @@ fn remove_leftover(folder: &Path) -> Result<(), ToolError> {
 fn download_failed(package: &Package, error: &reqwest::Error) -> ToolError {
     // reqwest's own message names only the step; the cause is further down.
     let causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
-    ToolError::DownloadProgress {
+    ToolError::Download {
         package: package.title,
         programs: package.programs.join(" and "),
         reason: causes.map(ToString::to_string).collect::<Vec<_>>().join(": "),
@@ -159,6 +151,11 @@ mod tests {
         match format {
             Format::TarBz2 => {
                 let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
+                encoder.write_all(&tar).unwrap();
+                encoder.finish().unwrap()
+            }
+            Format::HelmRelease => {
+                let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
                 encoder.write_all(&tar).unwrap();
                 encoder.finish().unwrap()
             }
@@ -203,6 +200,15 @@ mod tests {
             assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
             assert_eq!(*events.0.lock().unwrap(), ["started", "finished"]);
         }
+    }
+
+    #[tokio::test]
+    async fn a_release_of_helm_has_its_program_in_the_folder_of_its_system() {
+        let store = tempfile::tempdir().unwrap();
+        let archive = archive(Format::HelmRelease, &["darwin-arm64/LICENSE", "darwin-arm64/tool"]);
+        let (package, url) = (pin(Format::HelmRelease, &archive), serve_once("200 OK", archive));
+        let folder = ensure(&package, &url, store.path(), &Events::default()).await.unwrap();
+        assert_eq!(fs::read_to_string(folder.join("tool")).unwrap(), "darwin-arm64/tool");
     }
 
     #[tokio::test]

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use error::ToolError;
-use pins::Package;
+use pins::{CONDA_SYSTEM, Package, THIS_SYSTEM};
 
 /// An external program that egs runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,16 +35,10 @@ impl Tool {
     fn requirement(self) -> &'static str {
         match self {
             Self::Helm => "Helm 3.15 or later",
-            Self::Etcd => "etcd 3.4 or later",
-            Self::KubeApiserver | Self::KubeControllerManager => "the Kubernetes server programs, 1.33 or later",
-        }
-    }
-
-    fn package(self) -> &'static Package {
-        match self {
-            Self::Helm => &pins::HELM_3,
-            Self::Etcd => &pins::ETCD,
-            Self::KubeApiserver | Self::KubeControllerManager => &pins::KUBERNETES_SERVER,
+            Self::Etcd => "etcd 3.4 or later, as with `brew install etcd` or `apt install etcd-server`",
+            Self::KubeApiserver | Self::KubeControllerManager => {
+                "the Kubernetes server programs, 1.33 or later, from a Kubernetes release or conda-forge's kubernetes-server"
+            }
         }
     }
 }
@@ -83,17 +77,13 @@ impl Tools {
     pub async fn locate(&self, tool: Tool) -> Result<PathBuf, ToolError> {
         match self.on_search_path(tool) {
             Some(path) => absolute(&path),
-            None => self.pinned(tool, tool.package()).await,
+            None => self.pinned(tool, pins::package_of(tool, THIS_SYSTEM)).await,
         }
     }
 
     /// Returns the path of the pinned Helm of this major version, ignoring the search path.
     pub async fn pinned_helm(&self, major: HelmMajor) -> Result<PathBuf, ToolError> {
-        let package = match major {
-            HelmMajor::Three => &pins::HELM_3,
-            HelmMajor::Four => &pins::HELM_4,
-        };
-        self.pinned(Tool::Helm, package).await
+        self.pinned(Tool::Helm, pins::helm(major, THIS_SYSTEM)).await
     }
 
     /// Returns a folder that holds `programs`, taken from one exact `.conda` package of conda-forge. `stem` is the
@@ -105,8 +95,10 @@ impl Tools {
         programs: &'static [&'static str],
     ) -> Result<PathBuf, ToolError> {
         let package = Package { title: stem, stem, format: pins::Format::Conda, sha256, programs };
-        let url =
-            package.url().ok_or(ToolError::NoPin { program: programs.first().unwrap_or(&stem), requirement: stem })?;
+        let url = package
+            .url()
+            .filter(|_| THIS_SYSTEM == CONDA_SYSTEM)
+            .ok_or(ToolError::NoPin { program: programs.first().unwrap_or(&stem), requirement: stem })?;
         absolute(&fetch::ensure(&package, &url, &self.store, self.progress.as_ref()).await?)
     }
 
@@ -119,9 +111,12 @@ impl Tools {
             .find(|path| is_executable(path))
     }
 
-    async fn pinned(&self, tool: Tool, package: &'static Package) -> Result<PathBuf, ToolError> {
-        let url = package.url().ok_or(ToolError::NoPin { program: tool.program(), requirement: tool.requirement() })?;
-        let folder = fetch::ensure(package, &url, &self.store, self.progress.as_ref()).await?;
+    async fn pinned(&self, tool: Tool, package: Option<Package>) -> Result<PathBuf, ToolError> {
+        let (url, package) = package
+            .and_then(|it| it.url())
+            .zip(package)
+            .ok_or(ToolError::NoPin { program: tool.program(), requirement: tool.requirement() })?;
+        let folder = fetch::ensure(&package, &url, &self.store, self.progress.as_ref()).await?;
         absolute(&folder.join(tool.program()))
     }
 }
@@ -193,7 +188,8 @@ mod tests {
     async fn a_pinned_helm_comes_from_the_cache_despite_the_search_path() {
         let root = tempfile::tempdir().unwrap();
         helm_in(root.path(), 0o755);
-        let cached = helm_in(&root.path().join("tools").join(pins::HELM_4.stem), 0o755);
+        let cached =
+            helm_in(&root.path().join("tools").join(pins::helm(HelmMajor::Four, THIS_SYSTEM).unwrap().stem), 0o755);
         let tools = Tools::new(Some(root.path().into()), root.path().into(), Arc::new(NoDownload));
         assert_eq!(tools.pinned_helm(HelmMajor::Four).await.unwrap(), cached);
     }

@@ -1,4 +1,4 @@
-//! Extracts the programs of a conda package from its archive.
+//! Extracts the programs of a package from its archive.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -12,6 +12,7 @@ pub(super) fn programs(package: &Package, archive: File, folder: &Path) -> io::R
     let archive = BufReader::new(archive);
     match package.format {
         Format::TarBz2 => from_tar(package, bzip2::bufread::MultiBzDecoder::new(archive), folder),
+        Format::HelmRelease => from_tar(package, flate2::bufread::GzDecoder::new(archive), folder),
         Format::Conda => {
             let mut zip = zip::ZipArchive::new(archive)?;
             let payload = zip.by_name(&format!("pkg-{}.tar.zst", package.stem))?;
@@ -25,7 +26,10 @@ fn from_tar(package: &Package, tar: impl Read, folder: &Path) -> io::Result<()> 
     for entry in tar::Archive::new(tar).entries()? {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
-        let wanted = missing.iter().position(|program| path == Path::new("bin").join(program));
+        // A conda package keeps its programs in `bin/`, and Helm's archive in a folder that is named after the system.
+        let folder_name = if matches!(package.format, Format::HelmRelease) { path.iter().next() } else { None };
+        let programs = Path::new(folder_name.unwrap_or("bin".as_ref()));
+        let wanted = missing.iter().position(|program| path == programs.join(program));
         let Some(index) = wanted.filter(|_| entry.header().entry_type().is_file()) else { continue };
         let mut program = create_executable(&folder.join(missing.swap_remove(index)))?;
         io::copy(&mut entry, &mut program)?;

@@ -61,7 +61,7 @@ impl CrdPlanner<'_> {
             let before = earlier.iter().find(|crd| crd.object == object);
             let last_applied = match before {
                 Some(crd) if crd.digest == digest => LastApplied::Same,
-                Some(Crd { digest: Some(_), .. }) => LastApplied::Other,
+                Some(Crd { digest: Some(_), .. }) => LastApplied::Other { had_platform_items: false },
                 _ => LastApplied::Nothing,
             };
             let is_compared = live.is_none() || are_upgraded(&request.config.inputs);

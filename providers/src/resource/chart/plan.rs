@@ -13,7 +13,7 @@ use super::repair::{self, Installed};
 use super::spec::{self, ChartSpec};
 use super::upgrade::{self, Upgrade};
 use super::{Details, RevisionId, adopt, facts, outputs, recovery, scrubbed};
-use crate::helm::{LatestRevision, Release, Rendered, Status};
+use crate::helm::{LatestRevision, Release, Rendered, Status, is_incompatible};
 use crate::resource::ClusterContext;
 use crate::resource::input::known_part;
 use crate::resource::{Nothing, details, planned_change, reasons};
@@ -53,10 +53,14 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
     }
     let package = spec.package(&cluster.run).await?;
     let digest = digest_of(&spec.fingerprint(&package));
-    let (action, reasons) = decide_action(request, latest.as_ref(), digest.as_deref())?;
+    // An upgrade of egs must not upgrade a release, so the digest that an earlier version stored counts as unchanged.
+    let stored = request.prior.as_ref().map(|prior| prior.provider_data.digest.clone());
+    let former = || digest_of(&package.digest_with_ignored_files()?);
+    let compared = if stored.is_some() && stored != digest && stored == former() { &stored } else { &digest };
+    let (action, reasons) = decide_action(request, latest.as_ref(), compared.as_deref())?;
     if let Some((latest, prior)) = installed.filter(|_| reasons.is_empty()) {
-        let warnings = spec.warnings(inputs, &package);
-        return repair::plan(ctx, latest, Installed::as_recorded(prior, warnings)).await;
+        let installed = Installed::as_recorded(prior, spec.warnings(inputs, &package));
+        return repair::plan(ctx, latest, Installed { digest: digest.unwrap_or_default(), ..installed }).await;
     }
 
     let helm = cluster.run.helm().await?;
@@ -67,6 +71,11 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
     let Mirrored { package: copy, preview, warning } = match renderer.mirrored().await.map_err(|it| scrubbed(it, spec))
     {
         Ok(mirrored) => mirrored,
+        Err(error) if is_incompatible(&error) => {
+            let help = "use a version of the chart that allows this cluster; a constraint must end in `-0` to allow a \
+                        version with a suffix, as on EKS and GKE";
+            return Err(error.help(help).into());
+        }
         // The render may have failed only because of a placeholder for an unknown value, or because an earlier step has
         // yet to create something.
         Err(error)

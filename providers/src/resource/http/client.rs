@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 use tokio::sync::Mutex;
 
 use super::spec::{Endpoint, HttpSpec, RequestSpec, Service};
-use crate::cluster::{Api, is_loopback, root_cause};
+use crate::cluster::{Api, root_cause};
 use crate::resource::ClusterContext;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -191,17 +191,16 @@ impl Client {
         let (status, body) = match &self.route {
             Route::Direct(client) => {
                 let request = reqwest::Request::try_from(request).map_err(|error| lost(&error))?;
-                let response = client.execute(request).await.map_err(|error| match error.is_connect() {
-                    true => (RequestErrorKind::Retryable, root_cause(&error)),
-                    false => lost(&error),
-                })?;
+                let response =
+                    crate::os::http::send(client, request).await.map_err(|error| match error.is_connect() {
+                        true => (RequestErrorKind::Retryable, root_cause(&error)),
+                        false => lost(&error),
+                    })?;
                 (response.status(), Limited::new(reqwest::Body::from(response), MAX_RESPONSE_BYTES).collect().await)
             }
             Route::Cluster(api) => {
-                let response = api.transport.client().send(request.map(Into::into)).await;
-                let response = response.map_err(|error| {
-                    (RequestErrorKind::Ambiguous, crate::cluster::ApiError::from(error).to_string())
-                })?;
+                let response = api.transport.stream(request.map(Into::into)).await;
+                let response = response.map_err(|error| (RequestErrorKind::Ambiguous, error.to_string()))?;
                 (response.status(), Limited::new(response.into_body(), MAX_RESPONSE_BYTES).collect().await)
             }
         };
@@ -211,12 +210,10 @@ impl Client {
 
 /// Builds a client that connects directly. It follows no redirects, since they could send the token elsewhere.
 fn direct(url: &str) -> Result<Route, Diagnostic> {
-    crate::os::tools::install_crypto_provider();
-    let client =
-        reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).redirect(reqwest::redirect::Policy::none());
-    let is_local = reqwest::Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(is_loopback));
-    let client = if is_local { client.no_proxy() } else { client }.build();
-    client
+    crate::os::http::client_for(url)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .redirect(reqwest::redirect::Policy::none())
+        .build()
         .map(Route::Direct)
         .map_err(|error| Diagnostic::error(format!("cannot make an HTTP client: {}", root_cause(&error))))
 }

@@ -9,6 +9,7 @@ use egs_engine::{Diagnostic, Source, Value};
 
 use crate::cluster::root_cause;
 use crate::lock::{Fetched, Kind, Pin, Subject};
+use crate::os::http;
 use crate::resource::RunContext;
 use crate::resource::fetch::{Fetch, RemoteSource, pinned_content};
 
@@ -63,10 +64,8 @@ fn cannot(reason: &str) -> Diagnostic {
 async fn get(url: &str) -> Result<Vec<u8>, Diagnostic> {
     // The URL is left out of the message, since it may contain a token.
     let failed = |error: reqwest::Error| cannot(&root_cause(&error.without_url()));
-    crate::os::tools::install_crypto_provider();
-    let client =
-        reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).timeout(TIMEOUT).build().map_err(failed)?;
-    let mut response = client.get(url).send().await.and_then(reqwest::Response::error_for_status).map_err(failed)?;
+    let client = http::client_for(url).connect_timeout(CONNECT_TIMEOUT).timeout(TIMEOUT).build().map_err(failed)?;
+    let mut response = http::get(&client, url).await.map_err(failed)?;
     let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(failed)? {
         bytes.extend_from_slice(&chunk);

@@ -101,6 +101,9 @@ struct Details {
 /// The digest of the body that egs last wrote for an object, and the object's UID.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Written {
+    /// Whether the body has list items that a managed platform might also append.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_platform_items: bool,
     digest: String,
     /// `None` until a write is known to have succeeded.
     uid: Option<String>,
@@ -161,16 +164,19 @@ pub(super) async fn plan(
         let digest = key.digest(&marked.clone().into_secret());
         let last_applied = match before {
             Some(before) if is_settled && marked.is_known() && before.digest == digest => LastApplied::Same,
-            Some(Written { uid: Some(_), .. }) => LastApplied::Other,
+            Some(&Written { uid: Some(_), has_platform_items, .. }) => {
+                LastApplied::Other { had_platform_items: has_platform_items }
+            }
             _ => LastApplied::Nothing,
         };
         let stays = live.as_ref().filter(|_| object::is_namespace(object)).is_some_and(|live| match before {
             Some(before) if earlier.owns(object, live, &cluster.stack) => before.stays,
             _ => !namespace::was_created_by(live, &cluster.stack) && !is_handed_over(object, request),
         });
+        let has_platform_items = object::has_platform_items(&desired.body);
         written.insert(
             ObjectKey::of(object),
-            Written { digest, uid: before.and_then(|before| before.uid.clone()), stays },
+            Written { digest, uid: before.and_then(|before| before.uid.clone()), stays, has_platform_items },
         );
         let presence = match &live {
             None => Presence::Absent,

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 
 use egs_engine::provider::{Blocker, ObjectChange};
-use egs_engine::{Action, Diagnostic};
+use egs_engine::{Action, Diagnostic, Value};
 use egs_state::Object;
 use futures::stream::{self, StreamExt};
 use serde_json::Value as Json;
 
 use super::{DeletePhase, Pruner};
-use crate::cluster::{Api, CALLS_AT_ONCE, DeleteOptions, ErrorKind, Query};
+use crate::cluster::{Api, CALLS_AT_ONCE, DeleteOptions, ErrorKind, Query, with_warnings};
 use crate::object::{self, Metadata, each};
 use crate::sync::object_plan::why_unchecked;
 
@@ -114,19 +114,23 @@ impl Blockers<'_> {
         let admission_deletions = Vec::from_iter(admission_deletions.map(|change| change.object.clone()));
         let dry_run = |change: &ObjectChange| {
             let (object, uid) = (change.object.clone(), change.uid.clone());
-            async move {
-                self.api
-                    .delete_with(
-                        &object,
-                        DeleteOptions { uid: uid.as_deref(), is_dry_run: true, ..DeleteOptions::default() },
-                    )
-                    .await
-            }
+            with_warnings(async move {
+                let options = DeleteOptions { uid: uid.as_deref(), is_dry_run: true, ..DeleteOptions::default() };
+                self.api.delete_with(&object, options).await
+            })
         };
         let dry_runs = Vec::from_iter(changes.iter().filter(|change| is_sent(change)).map(dry_run));
         let outcomes: Vec<_> = stream::iter(dry_runs).buffered(CALLS_AT_ONCE).collect().await;
         let mut unchecked: BTreeMap<_, usize> = BTreeMap::new();
-        for (change, outcome) in changes.iter_mut().filter(|change| is_sent(change)).zip(outcomes) {
+        for (change, (outcome, warnings)) in changes.iter_mut().filter(|change| is_sent(change)).zip(outcomes) {
+            let is_quoted = !warnings.is_empty() || outcome.as_ref().is_err_and(|it| it.kind() == ErrorKind::Denied);
+            let secrets = if is_quoted { self.possible_secrets(&change.object).await? } else { Value::NULL };
+            for warning in warnings {
+                let message = format!("deleting {}: {}", change.object, object::scrubbed(&warning, &secrets));
+                change
+                    .blockers
+                    .push(Blocker { is_warning: true, ..Blocker::error(message, "the server allows it anyway") });
+            }
             let (Err(error), object) = (outcome, &change.object) else { continue };
             if let Some(why) = why_unchecked(error.kind()) {
                 *unchecked.entry(why).or_default() += 1;
@@ -141,7 +145,10 @@ impl Blockers<'_> {
                 || inventory.has_webhook_configs
                 || object.namespace.as_ref().is_some_and(|namespace| inventory.operated.contains(namespace))
                 || admission_deletions.iter().any(|other| other != object);
-            let message = format!("the server would refuse to delete {object}: {error}");
+            let message = format!(
+                "the server would refuse to delete {object}: {}",
+                object::scrubbed(&error.to_string(), &secrets)
+            );
             change.blockers.push(match may_pass {
                 true => Blocker {
                     is_warning: true,
@@ -152,6 +159,18 @@ impl Blockers<'_> {
         }
         let note = |(why, count)| format!("{count} of its deletions had no dry run: {why}");
         Ok(unchecked.into_iter().map(note).collect())
+    }
+
+    /// Returns every text in the object's content and annotations, as secrets. An admission rule may quote any of them,
+    /// and the config that said which are secret may be gone.
+    async fn possible_secrets(&self, object: &Object) -> Result<Value, Diagnostic> {
+        let live =
+            Value::from(self.api.get(object).await.map_err(|error| error.on("read", object))?.unwrap_or_default());
+        let content = live.entries().filter(|(key, _)| !["apiVersion", "kind", "metadata", "status"].contains(key));
+        let all =
+            Value::list(content.map(|(_, value)| value).chain([live.get("metadata").get("annotations")]).cloned());
+        let is_name = |text: &str| text == object.name || Some(text) == object.namespace.as_deref();
+        Ok(all.map_leaves(&|leaf| leaf.clone().secret_if(leaf.as_str().is_some_and(|text| !is_name(text)))))
     }
 }
 

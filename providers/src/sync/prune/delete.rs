@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 use tokio::time::Instant;
 
 use super::recheck::instances;
-use super::{DeletePhase, webhooks};
+use super::{DeletePhase, Uninstaller, webhooks};
 use crate::cluster::{
     Api, ApiError, CALLS_AT_ONCE, DeleteOptions, ErrorKind, Verb, Waiter, Write, get_metadata_with_terminating,
 };
@@ -36,6 +36,8 @@ pub(super) struct Deleter<'a> {
     pub retries_denials: bool,
     /// The objects that are deleted with the `Orphan` policy, so that their dependents remain.
     pub orphaning: &'a [Object],
+    /// The self-uninstalling operators, whose progress a wait shows.
+    pub uninstallers: &'a [Uninstaller],
 }
 
 /// Deletes objects and waits until they are gone, for callers to which no command-line flag applies.
@@ -82,6 +84,7 @@ impl<'a> Deleter<'a> {
             orphaned_finalizers: &[],
             retries_denials: false,
             orphaning: &[],
+            uninstallers: &[],
         }
     }
 
@@ -179,9 +182,11 @@ impl<'a> Deleter<'a> {
             if self.remove_finalizers(&terminating).await? {
                 continue;
             }
-            let reasons = Vec::from_iter(
-                terminating.iter().map(|(object, live)| format!("{object} {}", object::why_still_there(live))),
-            );
+            let mut reasons = Vec::new();
+            for (object, live) in &terminating {
+                let progress = self.uninstall_progress(object, live).await.unwrap_or_default();
+                reasons.push(format!("{object} {}{progress}", object::why_still_there(live)));
+            }
             if (!round.is_zero() || is_over) && !self.waiter.keep_waiting(reasons.first().map_or("", String::as_str)) {
                 return Err(self.stuck(&terminating, reasons));
             }
@@ -193,6 +198,13 @@ impl<'a> Deleter<'a> {
             let pause = self.waiter.silent_within(round);
             let _ = self.api.watch(&first.into(), &pause, is_gone).await.map_err(|error| error.on("read", first))?;
         }
+    }
+
+    /// Describes the status of an object whose deletion waits for an operator to uninstall itself.
+    async fn uninstall_progress(&self, object: &Object, live: &Json) -> Option<String> {
+        let field =
+            self.uninstallers.iter().find(|it| finalizers(live).any(|name| name == it.finalizer))?.progress_field;
+        Some(format!(" (its {field} is {})", self.api.get(object).await.ok()??["status"][field].as_str()?))
     }
 
     /// Returns the `lingering` objects. With `looks_inside`, each namespace or CRD is preceded by its terminating

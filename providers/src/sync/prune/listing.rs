@@ -65,14 +65,18 @@ pub(super) async fn read(
     Ok(live_objects)
 }
 
-/// Marks every deletion as data loss if some kind could not be listed, since an object of any kind can own a volume.
-/// Returns a note for the plan.
+/// Returns a note about the kinds that could not be listed. Marks every deletion as data loss if objects of those kinds
+/// may stand between the deletions and some data.
 pub(super) fn flag_unlisted(scan: &Scan, changes: &mut [ObjectChange]) -> Option<String> {
-    let kinds = BTreeSet::from_iter(scan.unlisted.iter().map(|kind| kind.kind.clone()));
-    let mut destructive = changes.iter_mut().filter(|change| change.is_destructive() && !kinds.is_empty()).peekable();
-    destructive.peek()?;
-    destructive.for_each(|change| change.holds_data = true);
-    listed("counts as data loss, since egs cannot list the dependents of these kinds", kinds.into_iter().collect())
+    let kinds = Vec::from_iter(BTreeSet::from_iter(scan.unlisted.iter().map(|kind| kind.kind.clone())));
+    let destructive = Vec::from_iter(changes.iter_mut().filter(|change| change.is_destructive() && !kinds.is_empty()));
+    destructive.first()?;
+    // The only data that a namespaced object can own is a claim, and each claim names its own owners.
+    if destructive.iter().all(|change| change.object.namespace.is_some()) && unseen_volume(scan).is_none() {
+        return listed("dependents of these kinds are not shown, since egs cannot list them", kinds);
+    }
+    destructive.into_iter().for_each(|change| change.holds_data = true);
+    listed("counts as data loss, since egs cannot list the dependents of these kinds", kinds)
 }
 
 /// Names a volume whose chain of owners includes a kind that could not be listed, if there is one.

@@ -12,14 +12,6 @@ use crate::cluster::{Api, ErrorKind, Scan};
 use crate::object::{self, Fact, Metadata, ObjectKey, OwnerRef};
 use crate::os::words::join_limited;
 
-/// The objects that the cluster creates in every namespace.
-const DEFAULT_OBJECTS: [(&str, &str); 4] = [
-    ("ServiceAccount", "default"),
-    ("ConfigMap", "kube-root-ca.crt"),
-    ("ConfigMap", "openshift-service-ca.crt"),
-    ("ConfigMap", "istio-ca-root-cert"),
-];
-
 /// The settings with which a namespace's contents are checked.
 pub(super) struct NamespaceScan<'a> {
     /// What the stack owns on the cluster.
@@ -64,7 +56,7 @@ impl NamespaceScan<'_> {
         let (mut dispositions, mut is_foreign) = (Vec::new(), HashMap::new());
         for live in inside.iter().filter(|live| !live.is_terminating) {
             let mut disposition =
-                self.disposition(live, &sets, removed_kinds.iter().any(|kind| kind.is_of(&live.object)));
+                self.disposition(live, scan, &sets, removed_kinds.iter().any(|kind| kind.is_of(&live.object)));
             // A dependent is treated like its root owner. An owner inside the namespace is checked in its own turn.
             for owner in live.owner_refs.iter().filter(|owner| !uids.contains(&*owner.uid)) {
                 if !is_foreign.contains_key(&owner.uid) {
@@ -96,7 +88,7 @@ impl NamespaceScan<'_> {
     }
 
     /// Classifies one object. `sets` are the names of the StatefulSets that are deleted with the namespace.
-    fn disposition(&self, live: &Metadata, sets: &[&str], crd_is_deleted: bool) -> Disposition {
+    fn disposition(&self, live: &Metadata, scan: &Scan, sets: &[&str], crd_is_deleted: bool) -> Disposition {
         let (inventory, object) = (self.inventory, &live.object);
         let is_kind_removed = inventory.removed_facts.contains(&Fact::kind(&object.api_version, &object.kind).id());
         let is_data = object::is_volume(object) || inventory.retained.contains(&ObjectKey::of(object));
@@ -105,7 +97,7 @@ impl NamespaceScan<'_> {
         let shown = self.shown.and_then(|shown| shown.iter().find(|it| it.is_destructive() && it.object == *object));
         match () {
             () if self.options.keep_data && (is_data || (is_kind_removed && !live.is_dependent())) => Disposition::Data,
-            () if live.is_dependent() || DEFAULT_OBJECTS.contains(&(&object.kind, &object.name)) => Disposition::None,
+            () if live.is_dependent() || is_from_platform(live, scan) => Disposition::None,
             () if live.is_kept => Disposition::Kept,
             // A leftover hook is useless without its release, and the release record would keep the namespace by
             // itself.
@@ -153,7 +145,16 @@ impl NamespaceScan<'_> {
     }
 }
 
-/// Whether the object comes with every namespace or Helm release, and so is not shown in a plan.
-pub(super) fn is_implicit(live: &Metadata) -> bool {
-    live.is_release_record || DEFAULT_OBJECTS.contains(&(&live.object.kind, &live.object.name))
+/// Whether the object comes with a namespace or a Helm release, and so is not shown in a plan.
+pub(super) fn is_implicit(live: &Metadata, scan: &Scan) -> bool {
+    live.is_release_record || is_from_platform(live, scan)
+}
+
+/// Whether Kubernetes or a managed platform has created the object in its namespace.
+fn is_from_platform(live: &Metadata, scan: &Scan) -> bool {
+    let has_binding = |name: &String| {
+        let mut bindings = scan.objects.iter().map(|other| &other.object).filter(|it| it.kind == "RoleBinding");
+        bindings.any(|it| it.name == *name && it.namespace == live.object.namespace)
+    };
+    !live.is_kept && live.platform_object.is_some_and(|it| it.beside.as_ref().is_none_or(has_binding))
 }

@@ -93,7 +93,7 @@ impl Pruner {
         }
         self.has_orphans = !orphans.is_empty();
         self.owned_volumes = owned_volumes(&scan.objects).collect();
-        for dependent in dependents.iter().filter(|it| !namespace_scan::is_implicit(it.metadata)) {
+        for dependent in dependents.iter().filter(|it| !namespace_scan::is_implicit(it.metadata, &scan)) {
             let (change, live) = (self.deletion_of(dependent), dependent.metadata);
             let needs_operator = dependent.via == Via::Crd && !live.finalizers.is_empty() && !live.is_dependent();
             if needs_operator && !self.inventory.has(live) && !self.inventory.is_operated(live) {

@@ -72,6 +72,7 @@ impl Teardown {
             forces_removal,
             webhook_configs: &self.webhook_configs,
             orphaned_finalizers: &self.orphaned_finalizers,
+            uninstallers: self.pruner.inventory.extensions.uninstallers,
             ..Deleter::new(&self.api, waiter)
         }
     }

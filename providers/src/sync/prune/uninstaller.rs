@@ -20,6 +20,8 @@ pub(crate) struct Uninstaller {
     pub crd_group: &'static str,
     /// The name of the ClusterRole and the ClusterRoleBinding that the operator deletes.
     pub cluster_role: &'static str,
+    /// The field of the triggering object's status in which the operator reports how far it has come.
+    pub progress_field: &'static str,
     /// The note that a plan shows on the deletion of the triggering object.
     pub note: &'static str,
 }
