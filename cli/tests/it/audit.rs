@@ -39,10 +39,11 @@ fn received(project: &Project) -> Vec<Value> {
 }
 
 pub fn run_audited(project: &Project, arguments: &str) -> (Outcome, Requests) {
-    let earlier = received(project).len();
+    // Each cluster has a log of its own, so new events are not all at the end.
+    let earlier = Vec::from_iter(received(project).into_iter().map(|event| event["auditID"].clone()));
     let outcome = project.egs(arguments).run();
     let mut requests = Requests { reads: 0, dry_runs: Vec::new(), writes: Vec::new() };
-    for event in &received(project)[earlier..] {
+    for event in received(project).iter().filter(|event| !earlier.contains(&event["auditID"])) {
         assert_eq!(event["level"], "Metadata");
         let [verb, url, client] = ["verb", "requestURI", "userAgent"].map(|key| event[key].as_str().unwrap_or(""));
         let line = format!("{verb} {url} by {client}");

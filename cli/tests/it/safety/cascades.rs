@@ -166,7 +166,7 @@ fn a_rollback_keeps_pvcs_that_existed_before_the_failed_install() {
 }
 
 #[test]
-fn dependents_that_cannot_be_listed_count_as_data_loss() {
+fn claims_that_cannot_be_listed_count_as_data_loss() {
     let mut project = with_namespace();
     let [hub, _west] = project.behind_proxies();
     Type::Manifest.declare(&project, &[SPARE, SETTINGS], "");
@@ -174,8 +174,11 @@ fn dependents_that_cannot_be_listed_count_as_data_loss() {
     Type::Manifest.declare(&project, &[SPARE], "");
     assert_eq!(project.plan().change("app")["data_loss"], false);
     hub.rule(|seen| seen.path.contains("/cronjobs").then_some(Fault::Status(403)));
+    let plan = project.plan();
+    assert_eq!(plan.change("app")["data_loss"], false, "no claim has a CronJob as its owner");
+    assert!(plan.change("app")["notes"].to_string().contains("CronJob"));
+    hub.rule(|seen| seen.path.contains("/persistentvolumeclaims").then_some(Fault::Status(403)));
     assert_is_data_loss(&project, "ConfigMap settings");
-    assert!(project.plan().change("app")["notes"].to_string().contains("CronJob"));
 
     // A user who may list more kinds finds no data loss, and can still apply the saved plan.
     project.egs("plan --out saved").run().assert_success();

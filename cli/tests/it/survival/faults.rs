@@ -235,7 +235,7 @@ fn unavailable_webhooks_and_api_services_are_waited_for_or_bypassed() {
     run_failing(&project, "destroy")
         .assert_stderr("failed calling webhook \"guard.example.com\"")
         .assert_stderr("--remove-finalizers");
-    project.set_recorded_timeouts(30);
+    project.set_recorded_timeouts(12);
     project.egs("destroy --auto-approve --sweep --remove-finalizers").run().assert_success();
     assert!(super::gadget_crd(&project).is_none() && history(&project, "app").is_empty());
     assert!(namespace(&project, "$NAME").is_some());

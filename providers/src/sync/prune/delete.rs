@@ -179,7 +179,7 @@ impl<'a> Deleter<'a> {
             let Some(first) = left.first() else { return Ok(()) };
             let is_over = self.waiter.elapsed() >= self.waiter.timeout();
             let terminating = self.terminating(lingering, !round.is_zero() || is_over).await?;
-            if self.remove_finalizers(&terminating).await? {
+            if self.remove_finalizers(&terminating, is_over).await? {
                 continue;
             }
             let mut reasons = Vec::new();
@@ -187,7 +187,10 @@ impl<'a> Deleter<'a> {
                 let progress = self.uninstall_progress(object, live).await.unwrap_or_default();
                 reasons.push(format!("{object} {}{progress}", object::why_still_there(live)));
             }
-            if (!round.is_zero() || is_over) && !self.waiter.keep_waiting(reasons.first().map_or("", String::as_str)) {
+            if !round.is_zero() || is_over {
+                self.waiter.keep_waiting(reasons.first().map_or("", String::as_str));
+            }
+            if is_over {
                 return Err(self.stuck(&terminating, reasons));
             }
             round = (self.waiter.elapsed() / 2).clamp(Duration::from_secs(1), Duration::from_secs(10));
@@ -240,12 +243,14 @@ impl<'a> Deleter<'a> {
         Ok(terminating)
     }
 
-    /// Removes the finalizers that may be removed. Returns whether any was, unless twice the timeout has passed.
-    async fn remove_finalizers(&self, terminating: &[(Object, Json)]) -> Result<bool, Diagnostic> {
+    /// Removes the finalizers that may be removed. Returns whether any was, unless twice the timeout has passed. Once
+    /// the timeout `is_over`, a finalizer gets no more grace, since earlier waits may have used up the time.
+    async fn remove_finalizers(&self, terminating: &[(Object, Json)], is_over: bool) -> Result<bool, Diagnostic> {
         let (mut has_removed, long_ago) = (false, self.api.transport.time_before(self.grace()));
         for (object, live) in terminating {
             let since = live["metadata"]["deletionTimestamp"].as_str().and_then(|time| time.parse().ok());
-            let is_stuck = self.forces_removal == Some(true) && since.is_some_and(|since| long_ago >= since);
+            let is_stuck =
+                self.forces_removal == Some(true) && (is_over || since.is_some_and(|since| long_ago >= since));
             let is_removable = |name: &&str| {
                 self.orphaned_finalizers.iter().any(|it| it == name) || (is_stuck && !is_kubernetes_own(name))
             };
