@@ -17,7 +17,12 @@ pub struct Fleet<'a> {
 }
 
 impl<'a> Fleet<'a> {
-    pub fn open(layout: &'a Layout, args: &FleetArgs, scope: Scope, ui: &'a Ui) -> Result<Fleet<'a>, Vec<Diagnostic>> {
+    pub async fn open(
+        layout: &'a Layout,
+        args: &FleetArgs,
+        scope: Scope,
+        ui: &'a Ui,
+    ) -> Result<Fleet<'a>, Vec<Diagnostic>> {
         let mut contexts = Vec::from_iter(args.kubecontexts.iter().map(|it| it.trim()).filter(|it| !it.is_empty()));
         contexts.dedup();
         let by_context = |name: &str| Cluster::new(name, Context::Named(name.to_owned()), None);
@@ -37,7 +42,7 @@ impl<'a> Fleet<'a> {
                 false => error.help("name the config with -f FILE, or the clusters with --kubecontext"),
             })?;
         }
-        let stack = match Stack::open(layout, &args.stack, scope, ui) {
+        let stack = match Stack::open(layout, &args.stack, scope, ui).await {
             // A user who is troubleshooting may have a broken config too, so go on without it.
             Err(_) if needs_no_config && scope == Scope::StateOnly && layout.named_file().is_none() => {
                 let warning = Diagnostic::warning(format!("{} has errors, and is left out", layout.file.display()));

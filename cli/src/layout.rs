@@ -7,11 +7,13 @@ use std::path::{self, Path, PathBuf};
 use std::{env, fs, io};
 
 use egs_engine::Diagnostic;
+use egs_providers::convert::HELMFILES;
 use sha2::{Digest, Sha256};
 
 pub const DEFAULT_FILES: [&str; 2] = ["egs.yaml", "egs-installer-config.yaml"];
 
 /// The paths that belong to one config file.
+#[derive(Clone)]
 pub struct Layout {
     /// The path of the config file, as the user typed it. The file need not exist.
     pub file: PathBuf,
@@ -22,6 +24,10 @@ pub struct Layout {
     pub cache: PathBuf,
     /// The path given to `--kubeconfig`.
     pub kubeconfig: Option<PathBuf>,
+    /// The path given to `bundle --load`.
+    pub bundle: Option<PathBuf>,
+    /// The environment to act on.
+    pub environment: Option<String>,
 }
 
 impl Layout {
@@ -32,12 +38,12 @@ impl Layout {
         let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
         // The folder need not exist, so that a sandbox can still be stopped after its config's folder is deleted.
         let dir = folder.canonicalize().or_else(|_| path::absolute(folder)).map_err(io_error(folder))?;
-        Ok(Layout { file, named, dir, cache: cache()?, kubeconfig: None })
+        Ok(Layout { file, named, dir, cache: cache()?, kubeconfig: None, bundle: None, environment: None })
     }
 
-    /// Returns the layout of another config file, with the same `--kubeconfig`.
+    /// Returns the layout of another config file, with the same `--kubeconfig` and environment.
     pub fn of(&self, file: Option<PathBuf>) -> Result<Layout, Diagnostic> {
-        Ok(Layout { kubeconfig: self.kubeconfig.clone(), ..Layout::find(file)? })
+        Ok(Layout { kubeconfig: self.kubeconfig.clone(), environment: self.environment.clone(), ..Layout::find(file)? })
     }
 
     /// Returns the layout for writing a new config: the file that the user named, or else `egs.yaml`.
@@ -62,7 +68,10 @@ impl Layout {
         }
         if !self.has_config() {
             let error = Diagnostic::error(format!("there is no {} in this folder", DEFAULT_FILES.join(" or ")));
-            return Err(error.help("name the config with -f FILE, or write one with `egs init`"));
+            let has_helmfile = HELMFILES.iter().any(|name| self.dir.join(name).exists());
+            let way_out =
+                if has_helmfile { "convert the Helmfile with `egs convert`" } else { "write one with `egs init`" };
+            return Err(error.help(format!("name the config with -f FILE, or {way_out}")));
         }
         Ok(())
     }
@@ -70,12 +79,19 @@ impl Layout {
     /// If there is no config, and `.egs/` holds the state of exactly one stack, returns that stack's name.
     pub fn orphaned_stack(&self) -> Option<String> {
         let entries = fs::read_dir(self.state_root()).ok().filter(|_| !self.has_config())?;
-        let mut stacks = entries.flatten().filter(|entry| entry.path().join("state.json").is_file());
+        let end = self.environment.as_ref().map(|name| format!("-{name}")).unwrap_or_default();
+        let has_state = |entry: &fs::DirEntry| entry.path().join("state.json").is_file();
+        let mut stacks =
+            entries.flatten().filter(has_state).filter(|it| it.file_name().to_string_lossy().ends_with(&end));
         stacks.next().filter(|_| stacks.next().is_none())?.file_name().into_string().ok()
     }
 
-    /// Returns an egs command line for the user to type, with `-f` if this config needs it.
+    /// Returns an egs command line for the user to type, with `-f` and `-e` if this config needs them.
     pub fn command(&self, words: &str) -> String {
+        let words = self
+            .environment
+            .iter()
+            .fold(words.to_owned(), |words, name| format!("{words} -e {}", shell_words::quote(name)));
         match self.named {
             true => format!("egs {words} -f {}", shell_words::quote(&self.file.to_string_lossy())),
             false => format!("egs {words}"),
@@ -118,7 +134,7 @@ impl Layout {
     pub fn share_sandbox_of(&self, other: &Layout) -> Result<(), Diagnostic> {
         let alias = self.sandbox_alias();
         let made = alias.parent().map_or(Ok(()), fs::create_dir_all);
-        made.and_then(|()| write_atomically(&alias, &other.sandbox_id(), 0o666)).map_err(io_error(&alias))
+        made.and_then(|()| write_atomically(&alias, other.sandbox_id(), 0o666)).map_err(io_error(&alias))
     }
 
     fn sandbox_alias(&self) -> PathBuf {
@@ -130,10 +146,11 @@ impl Layout {
         shared.filter(|id| hex::decode(id).is_ok_and(|bytes| bytes.len() == 8)).unwrap_or_else(|| self.own_sandbox_id())
     }
 
-    /// Hashes the config's path into an id. The cache folder is hashed too, because each cache has its own sandboxes.
+    /// Hashes the config's path and the environment into an id. The cache folder is hashed too, because each cache has its own sandboxes.
     fn own_sandbox_id(&self) -> String {
         let parts = [self.cache.as_os_str(), self.dir.as_os_str(), self.file.file_name().unwrap_or_default()];
-        hex::encode(&Sha256::digest(parts.map(OsStr::as_encoded_bytes).join(&0))[..8])
+        let parts = parts.into_iter().chain(self.environment.as_deref().map(OsStr::new));
+        hex::encode(&Sha256::digest(Vec::from_iter(parts.map(OsStr::as_encoded_bytes)).join(&0))[..8])
     }
 }
 
@@ -146,10 +163,10 @@ fn cache() -> Result<PathBuf, Diagnostic> {
 }
 
 /// Replaces a file atomically, so it has either the old or the new text even if the disk fills up or the machine stops.
-pub fn write_atomically(path: &Path, text: &str, mode: u32) -> io::Result<()> {
+pub fn write_atomically(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     let mut temp_file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode)).tempfile_in(folder)?;
-    temp_file.write_all(text.as_bytes())?;
+    temp_file.write_all(content.as_ref())?;
     temp_file.as_file().sync_all()?;
     temp_file.persist(path).map(drop).map_err(io::Error::from)
 }

@@ -3,8 +3,10 @@
 mod args;
 mod base;
 mod command;
+mod environments;
 mod exit;
 mod fleet;
+mod git;
 mod interrupt;
 mod layout;
 mod locks;

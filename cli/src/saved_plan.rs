@@ -36,6 +36,8 @@ pub struct SavedPlan {
 struct PlanFlags {
     /// The path given to `-f`.
     config: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    environment: Option<String>,
     /// The names given to `--var`. Their values are not saved, because any of them may be a secret.
     var_names: Vec<String>,
     var_files: Vec<PathBuf>,
@@ -51,6 +53,7 @@ impl SavedPlan {
         let overrides = &args.planning.stack.overrides;
         let asked = PlanFlags {
             config: layout.named_file().map(Path::to_owned),
+            environment: layout.environment.clone(),
             var_names: overrides.vars.iter().map(|(name, _)| name.clone()).collect(),
             var_files: overrides.var_files.clone(),
             contexts: overrides.contexts.clone(),
@@ -76,7 +79,7 @@ impl SavedPlan {
 
     /// Writes the file atomically, readable only by its owner.
     pub fn write(&self, path: &Path) -> Result<(), Diagnostic> {
-        layout::write_atomically(path, &render::json(self)?, 0o600).map_err(|error| unwritable(path, error))
+        layout::write_atomically(path, render::json(self)?, 0o600).map_err(|error| unwritable(path, error))
     }
 
     /// Reads a saved plan. The version is checked first, so that a newer format is never reported as a damaged file.
@@ -101,9 +104,13 @@ impl SavedPlan {
         }
     }
 
-    /// Returns the config that the plan was made from, if `-f` named it and it exists on this machine.
-    pub fn config(&self) -> Option<&Path> {
-        self.asked.config.as_deref().filter(|file| file.is_file())
+    /// Returns `given` with the plan's own config and environment, unless the user has named others. The config must
+    /// exist on this machine.
+    pub fn layout(&self, given: &Layout) -> Result<Layout, Diagnostic> {
+        let own = self.asked.config.as_deref().filter(|file| file.is_file());
+        let mut layout = given.of(given.named_file().or(own).map(Path::to_owned))?;
+        layout.environment = layout.environment.or(self.asked.environment.clone());
+        Ok(layout)
     }
 
     /// Returns the options for planning again. A flag that affects the plan is refused unless the plan was made with
@@ -122,7 +129,10 @@ impl SavedPlan {
                 && (given.iter().any(|one| !saved.contains(one)) || saved.iter().any(|one| !given.contains(one)))
         };
         let flags = [
-            ("--target", differs(&given.targets, &review.targets)),
+            ("--target", differs(&given.targets, &review.selection.targets)),
+            ("--tag", differs(&given.filters.tags, &review.selection.tags)),
+            ("--cluster", differs(&given.filters.clusters, &review.selection.clusters)),
+            ("--exclude", differs(&given.filters.excluded, &review.selection.excluded)),
             ("--replace", differs(&args.replace, replace)),
             ("--adopt", args.adopt && !adopt),
             ("--keep-data", given.removal.keep_data && !removal.keep_data),
@@ -135,10 +145,10 @@ impl SavedPlan {
             return Err(Diagnostic::error(format!("the plan was not made with this {flag}"))
                 .help("drop the flag, or make a new plan with it"));
         }
-        let (destroy, targets, replace) = (review.destroy, review.targets.clone(), replace.clone());
+        let (destroy, selection, replace) = (review.destroy, review.selection.clone(), replace.clone());
         Ok(PlanOptions {
             destroy,
-            targets,
+            selection,
             replace,
             adopt: *adopt,
             removal: *removal,
@@ -174,7 +184,7 @@ impl SavedPlan {
             return Ok(());
         }
         Err(Diagnostic::error(format!("the plan is for the stack `{}`, not `{name}`", self.review.stack))
-            .help("name that stack's config with -f"))
+            .help("name that stack's config with -f, and its environment with -e"))
     }
 
     /// Plans again, and fails if the new plan would do anything different. If the saved plan had no dry run for some

@@ -10,7 +10,7 @@ use egs_engine::{
 };
 use egs_providers::avesha::installer;
 use egs_providers::tools::Tools;
-use egs_providers::{Kubernetes, Settings};
+use egs_providers::{Kubernetes, Settings, convert};
 use egs_state::{Backend, LocalBackend, State, Writer};
 
 use crate::args::{LockingArgs, Overrides, SandboxArgs, StackArgs};
@@ -39,10 +39,20 @@ pub fn provider(layout: &Layout, sandbox: Option<&Sandbox<'_>>, ui: &Ui) -> (Kub
         tools: tools.clone(),
         cache: layout.cache.clone(),
         kubeconfig: layout.kubeconfig.clone(),
+        bundle: layout.bundle.clone(),
         sandbox_kubeconfig: sandbox.map(Sandbox::kubeconfig),
         notifier: Arc::new(ui.clone()),
     };
     (Kubernetes::new(settings), tools)
+}
+
+pub fn read_config(layout: &Layout) -> Result<yaml::Node, Diagnostic> {
+    if convert::is_helmfile(&layout.file) {
+        let error = Diagnostic::error(format!("{} is a Helmfile", layout.file.display()));
+        return Err(error.help(format!("write an egs.yaml from it with `{}`", layout.command("convert"))));
+    }
+    layout.require_config()?;
+    yaml::single(&Source::read(&layout.file)?, yaml::Duplicates::Refuse)
 }
 
 /// Returns an empty config, with a warning, for a stack whose config is lost. The state has everything else.
@@ -60,7 +70,7 @@ pub struct Stack<'a> {
     pub warnings: Vec<Diagnostic>,
     /// With `--sandbox`, the local clusters and state that replace the real ones.
     sandbox: Option<Sandbox<'a>>,
-    layout: &'a Layout,
+    pub layout: &'a Layout,
     tools: Tools,
     /// The backend in `.egs/`, whichever backend the config chooses.
     local: Arc<dyn Backend>,
@@ -69,12 +79,12 @@ pub struct Stack<'a> {
 }
 
 impl<'a> Stack<'a> {
-    pub fn open(layout: &'a Layout, args: &StackArgs, scope: Scope, ui: &'a Ui) -> Result<Self, Vec<Diagnostic>> {
-        Stack::load(layout, &args.overrides, args.sandbox.then(|| Sandbox::of(layout)), scope, ui)
+    pub async fn open(layout: &'a Layout, args: &StackArgs, scope: Scope, ui: &'a Ui) -> Result<Self, Vec<Diagnostic>> {
+        Stack::load(layout, &args.overrides, args.sandbox.then(|| Sandbox::of(layout)), scope, ui).await
     }
 
-    /// Compiles the config and chooses its backend. Only local files are read.
-    pub fn load(
+    /// Compiles the config and chooses its backend. Only a module from git may need a download.
+    pub async fn load(
         layout: &'a Layout,
         overrides: &Overrides,
         sandbox: Option<Sandbox<'a>>,
@@ -82,23 +92,24 @@ impl<'a> Stack<'a> {
         ui: &'a Ui,
     ) -> Result<Self, Vec<Diagnostic>> {
         let read = |path: &Path| yaml::single(&Source::read(path)?, yaml::Duplicates::Refuse);
-        let (mut root, mut warnings) =
-            match layout.orphaned_stack().filter(|_| scope == Scope::StateOnly && sandbox.is_none()) {
-                Some(name) => placeholder_config(&name)?,
-                None => (layout.require_config().and_then(|()| read(&layout.file))?, Vec::new()),
-            };
+        let orphaned = layout.orphaned_stack().filter(|_| scope == Scope::StateOnly && sandbox.is_none());
+        let (mut root, mut warnings) = match &orphaned {
+            Some(name) => placeholder_config(name)?,
+            None => (read_config(layout)?, Vec::new()),
+        };
         if installer::recognises(&root) {
             let translation = installer::translate(&root, &layout.file)?;
             (root, warnings) = (translation.root, translation.warnings);
         }
         let options = LoadOptions {
+            environment: layout.environment.clone().filter(|_| orphaned.is_none()),
             var_files: overrides.var_files.iter().map(|path| read(path)).collect::<Result<_, _>>()?,
             vars: overrides.vars.clone(),
             contexts: overrides.contexts.clone(),
             state_only: scope == Scope::StateOnly,
         };
         let (provider, tools) = provider(layout, sandbox.as_ref(), ui);
-        let config = Config::compile(&root, &layout.dir, &provider, &options)?;
+        let config = provider.compile(&root, &layout.dir, &options).await?;
         if scope == Scope::Resources {
             provider.read_pins(config.name())?;
         }
@@ -217,7 +228,7 @@ impl<'a> Stack<'a> {
 
     pub async fn plan_quietly(&self, options: &PlanOptions) -> Result<Plan, Vec<Diagnostic>> {
         let state = self.state().await?;
-        self.provider.save_new_pins();
+        self.provider.save_new_pins().await?;
         let _spinner = self.ui.spinner("Planning");
         let plan = egs_engine::plan(&self.config, state, &self.provider, options).await?;
         self.check_own_namespaces_are_kept(&plan)?;
@@ -230,7 +241,7 @@ impl<'a> Stack<'a> {
             stack: self.config.name().to_owned(),
             sandbox: self.is_in_sandbox(),
             destroy: options.destroy,
-            targets: options.targets.clone(),
+            selection: options.selection.clone(),
             changes: plan.changes().to_vec(),
             warnings: self.warnings.iter().chain(plan.warnings()).map(SavedDiagnostic::of).collect(),
             unreachable: plan.unreachable().iter().map(SavedDiagnostic::of).collect(),

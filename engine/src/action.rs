@@ -53,6 +53,8 @@ pub enum Reason {
     Moved,
     /// The resource is no longer in the config.
     Dropped,
+    /// The config lists the resource, or all that use it, under `forget`.
+    Forget,
     Destroy,
     /// The resource's cluster is marked `gone`.
     Gone,
@@ -73,6 +75,7 @@ impl Reason {
             Reason::Requested => "requested",
             Reason::Moved => "moved",
             Reason::Dropped => "dropped",
+            Reason::Forget => "forget",
             Reason::Destroy => "destroy",
             Reason::Gone => "gone",
         }

@@ -20,6 +20,18 @@ impl Address {
         self.0.strip_prefix(target).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '[']))
     }
 
+    /// Like [`Address::is_within`], but `*` in `pattern` stands for any text, and `?` for any one character.
+    pub fn matches(&self, pattern: &str) -> bool {
+        if !pattern.contains(['*', '?']) {
+            return self.is_within(pattern);
+        }
+        // Brackets enclose an instance's key, and are not a character class.
+        let parts = pattern.split_inclusive('*').enumerate().filter(|(at, part)| *at == 0 || *part != "*");
+        let escaped = String::from_iter(parts.map(|(_, part)| part.replace('[', "[[]")));
+        let outer = self.0.match_indices(['/', '[']).map(|(at, _)| &self.0[..at]);
+        glob::Pattern::new(&escaped).is_ok_and(|glob| outer.chain([self.as_str()]).any(|it| glob.matches(it)))
+    }
+
     /// Returns the address of the outermost module or resource, with its instance key: `a[x/y]` for `a[x/y]/b`.
     pub(crate) fn root(&self) -> &str {
         let mut in_brackets = false;

@@ -5,7 +5,7 @@ use egs_state::ProviderData;
 use crate::Diagnostic;
 
 /// An error, with the path of the input that it is about.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Failure {
     pub diagnostic: Diagnostic,
     pub(crate) field: Vec<String>,

@@ -25,6 +25,7 @@ mod removal;
 mod schedule;
 pub mod schema;
 mod secret_source;
+mod selection;
 mod source;
 mod uncompared;
 mod value;
@@ -36,11 +37,12 @@ pub use apply::{ApplyOptions, Event, Observer, Report, Task, Work, apply};
 pub use cluster::{Cluster, Context};
 pub use compare::{Comparison, OfflineDiff, Revisions, compare};
 pub use config::{
-    Bucket, Config, InputInfo, LoadOptions, ModuleInfo, StateLocation, StaticResource, Storage, built_in_modules,
-    json_schema,
+    Bucket, Config, Declared, InputInfo, LoadOptions, ModuleInfo, StateLocation, StaticResource, Storage,
+    built_in_modules, environments, json_schema,
 };
-pub use diagnostic::{Diagnostic, suggestion};
+pub use diagnostic::{Diagnostic, nearest, suggestion};
 pub use expr::Expression;
+pub use file::matching_paths;
 pub use fingerprint::Fingerprint;
 pub use graph::{Outline, OutlineEdge, OutlineNode, outline};
 pub use key::Key;
@@ -52,6 +54,7 @@ pub use redact::{
     scrub_text,
 };
 pub use secret_source::{SecretCommand, SecretSource};
+pub use selection::Selection;
 pub use source::{Source, Span};
 pub use uncompared::{Uncompared, UncomparedReason};
 pub use value::Value;

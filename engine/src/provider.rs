@@ -22,7 +22,7 @@ pub use crate::outcome::{
 };
 pub use crate::removal::{RemovalOptions, RemovalReason, RemovalRequest};
 use crate::schema::TypeSpec;
-use crate::{Action, Cluster, Diagnostic, Key, Reason, SecretSource, Value};
+use crate::{Action, Address, Cluster, Diagnostic, Key, Reason, SecretSource, Value};
 
 /// The resource types, and the means to reach clusters and read secrets.
 #[async_trait]
@@ -35,6 +35,11 @@ pub trait Provider: Send + Sync {
     /// Returns the folder that `~` stands for in a module's path.
     fn home(&self) -> Option<PathBuf> {
         None
+    }
+
+    /// Returns the path of a local copy of the module at `url`, which the resource `call` of the stack uses.
+    fn remote_module(&self, _stack: &str, _call: &Address, _url: &str) -> Result<PathBuf, Diagnostic> {
+        Err(Diagnostic::error("this module cannot be fetched").help("name a file"))
     }
 
     /// Validates and describes a resource from the config and local files alone. Secrets and live values are still
@@ -77,6 +82,11 @@ pub trait ClusterHandle: Send + Sync {
     async fn write_stack_record(&self, stack_record: &StackRecord) -> Result<(), Diagnostic>;
 
     async fn delete_stack_record(&self) -> Result<(), Diagnostic>;
+
+    /// Whether another stack, with this name, is installed on the cluster.
+    async fn has_stack(&self, _name: &str) -> Result<bool, Diagnostic> {
+        Ok(false)
+    }
 
     /// Announces that planning begins or resumes, and which resources it is likely to ask about. Reads may be cached
     /// until [`ClusterHandle::end_planning`].
@@ -259,6 +269,8 @@ pub struct PlanResponse {
     /// a resource that egs does not own.
     pub provider_data: Option<ProviderData>,
     pub warnings: Vec<String>,
+    /// Warnings about single inputs. One about an input that a built-in module wrote is not shown.
+    pub input_warnings: Vec<Failure>,
     /// Errors that fail the plan, unless they disappear when the resource is planned again with
     /// [`PlanRequest::changing_facts`].
     pub errors: Vec<Failure>,
@@ -272,8 +284,18 @@ pub struct PlanResponse {
 impl PlanResponse {
     /// Returns a response with no change and no facts.
     pub fn new(outputs: Value, provider_data: Option<ProviderData>) -> PlanResponse {
-        let (change, facts, warnings, errors, dependency_errors, is_unreadable) = Default::default();
-        PlanResponse { change, outputs, facts, provider_data, warnings, errors, dependency_errors, is_unreadable }
+        let (change, facts, warnings, input_warnings, errors, dependency_errors, is_unreadable) = Default::default();
+        PlanResponse {
+            change,
+            outputs,
+            facts,
+            provider_data,
+            warnings,
+            input_warnings,
+            errors,
+            dependency_errors,
+            is_unreadable,
+        }
     }
 }
 

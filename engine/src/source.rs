@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use miette::NamedSource;
@@ -14,6 +15,8 @@ pub(crate) const MAX_LABEL_BYTES: usize = 160;
 pub struct Source {
     name: String,
     text: String,
+    /// The folder of the file that the text was read from.
+    folder: Option<PathBuf>,
     built_in: bool,
     newlines: OnceLock<Vec<usize>>,
     quotable: OnceLock<NamedSource<String>>,
@@ -21,15 +24,15 @@ pub struct Source {
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Source> {
-        Source::of(name.into(), text.into(), false)
+        Source::of(name.into(), text.into(), None, false)
     }
 
     pub(crate) fn built_in(name: &str, text: &str) -> Arc<Source> {
-        Source::of(format!("built-in module {name}"), text.into(), true)
+        Source::of(format!("built-in module {name}"), text.into(), None, true)
     }
 
-    fn of(name: String, text: String, built_in: bool) -> Arc<Source> {
-        Arc::new(Source { name, text, built_in, newlines: OnceLock::new(), quotable: OnceLock::new() })
+    pub(crate) fn of(name: String, text: String, folder: Option<PathBuf>, built_in: bool) -> Arc<Source> {
+        Arc::new(Source { name, text, folder, built_in, newlines: OnceLock::new(), quotable: OnceLock::new() })
     }
 
     pub fn text(&self) -> &str {
@@ -73,6 +76,11 @@ impl Span {
 
     pub(crate) fn is_built_in(&self) -> bool {
         self.source.built_in
+    }
+
+    /// Returns the folder at which a relative path in this span starts, if the span is in a file on disk.
+    pub(crate) fn folder(&self) -> Option<&Path> {
+        self.source.folder.as_deref()
     }
 
     pub fn file(&self) -> &str {

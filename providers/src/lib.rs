@@ -5,6 +5,7 @@
 pub mod avesha;
 mod backend;
 mod cluster;
+pub mod convert;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod helm;

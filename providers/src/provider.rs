@@ -11,14 +11,20 @@ use std::time::Instant;
 use async_trait::async_trait;
 use egs_engine::provider::{Connection, Description, Facts, Failure, Implied, ResourceConfig, YamlInput};
 use egs_engine::schema::TypeSpec;
-use egs_engine::{Cluster, Config, Diagnostic, Key, Provider, ResourceView, SecretSource, Storage};
+use egs_engine::yaml::Node;
+use egs_engine::{
+    Address, Cluster, Config, Diagnostic, Key, LoadOptions, Provider, ResourceView, SecretSource, StaticResource,
+    Storage,
+};
 use egs_state::{Backend, Resource, State};
+use futures::Stream;
 
 use crate::avesha::{self, Account, Egs, lint};
 use crate::backend;
 use crate::backend::stack_record::{self, KeyStore};
 use crate::cluster::{Access, Api, cluster_id, first_contact, salt};
-use crate::inspect::{self, Status, images, preflight, troubleshoot};
+use crate::convert::{self, Conversion};
+use crate::inspect::{self, Status, images, outdated, preflight, render, troubleshoot};
 use crate::lock::Unpacked;
 use crate::os::Settings;
 use crate::resource::{self, Checkout, ClusterContext, PinRefresh, RunContext};
@@ -60,6 +66,17 @@ impl Kubernetes {
         Kubernetes(Arc::new(RunContext::new(settings, extensions)))
     }
 
+    /// Compiles a config, and fetches the modules that it takes from git.
+    pub async fn compile(&self, root: &Node, dir: &Path, options: &LoadOptions) -> Result<Config, Vec<Diagnostic>> {
+        loop {
+            let compiled = Config::compile(root, dir, self, options);
+            if !self.0.git_modules.fetch_missing(&self.0).await? {
+                return compiled
+                    .inspect(|config| _ = self.0.shared_values_files.set(resource::shared_values_files(config)));
+            }
+        }
+    }
+
     /// Tells the provider where the state is stored. The stack's encryption key for resources without a cluster is
     /// stored there too.
     pub fn use_storage(&self, storage: &Storage) {
@@ -85,15 +102,15 @@ impl Kubernetes {
         self.0.lock.read(stack)
     }
 
-    /// Makes later downloads that have no pin save one to `egs.lock`, instead of pinning only for this run.
-    pub fn save_new_pins(&self) {
-        self.0.lock.save_new_pins();
+    /// Makes each download that had no pin save one to `egs.lock`, instead of pinning only for this run.
+    pub async fn save_new_pins(&self) -> Result<(), Diagnostic> {
+        self.0.lock.save_new_pins().await
     }
 
-    /// Pins and caches everything that the config downloads, and drops unused pins. With `upgrade`, existing pins are
-    /// updated too.
-    pub async fn refresh_pins(&self, config: &Config, upgrade: bool) -> Result<PinRefresh, Vec<Diagnostic>> {
-        resource::refresh(&self.0, config, self, upgrade).await
+    /// Pins and caches everything that the config downloads, and drops unused pins. The pins of the addresses that
+    /// match `upgraded` are resolved again.
+    pub async fn refresh_pins(&self, config: &Config, upgraded: &[String]) -> Result<PinRefresh, Vec<Diagnostic>> {
+        resource::refresh(&self.0, config, self, upgraded).await
     }
 
     /// Writes the stack's pins and their content, which must be in the cache, to one bundle file. Returns the number of
@@ -103,8 +120,8 @@ impl Kubernetes {
     }
 
     /// Fills the cache from a bundle that [`Kubernetes::pack`] wrote.
-    pub async fn unpack(&self, bundle: &Path) -> Result<Unpacked, Diagnostic> {
-        self.0.lock.unpack(bundle).await
+    pub async fn load_bundle(&self) -> Result<Option<Unpacked>, Diagnostic> {
+        self.0.lock.load_bundle().await
     }
 
     /// Returns the contexts of the default kubeconfig.
@@ -149,6 +166,49 @@ impl Kubernetes {
         images::inventory(&self.0, self, config).await
     }
 
+    /// Renders the resources' objects as YAML, without connecting to a cluster.
+    pub fn render<'a>(
+        &'a self,
+        resources: Vec<StaticResource<'a>>,
+        options: &'a render::ManifestOptions,
+    ) -> impl Stream<Item = render::Rendered<'a>> {
+        render::render(&self.0, self, resources, options)
+    }
+
+    /// Renders what needs no download, secret or cluster, to find its mistakes.
+    pub async fn validate(&self, resources: Vec<StaticResource<'_>>) -> render::Validation {
+        render::validate(&self.0, resources).await
+    }
+
+    /// Asks the repositories of the resources' charts for their newest versions.
+    pub async fn outdated(
+        &self,
+        resources: Vec<StaticResource<'_>>,
+        state: Option<&State>,
+    ) -> (Vec<outdated::Row>, Vec<Diagnostic>) {
+        outdated::rows(&self.0, self, resources, state).await
+    }
+
+    /// Converts a Helmfile to a config named `stack`, in the same folder. `environment` limits it to one.
+    pub async fn convert_helmfile(
+        &self,
+        file: &Path,
+        stack: &str,
+        environment: Option<&str>,
+    ) -> Result<Conversion, Diagnostic> {
+        convert::helmfile::convert(&self.0, file, stack, environment).await
+    }
+
+    /// Writes a config named `stack` for the Helm releases of a context. `kubeconfig` is the path to write for it.
+    pub async fn convert_releases(
+        &self,
+        context: &str,
+        kubeconfig: Option<&str>,
+        stack: &str,
+    ) -> Result<Conversion, Diagnostic> {
+        convert::releases::convert(&self.0, context, kubeconfig, stack).await
+    }
+
     /// Returns the tokens of a project's accounts on Avesha's EGS platform, in the order of `accounts`. `hub` is the
     /// cluster of the EGS controller.
     pub async fn tokens(
@@ -173,6 +233,10 @@ impl Provider for Kubernetes {
 
     fn home(&self) -> Option<PathBuf> {
         std::env::home_dir()
+    }
+
+    fn remote_module(&self, stack: &str, call: &Address, url: &str) -> Result<PathBuf, Diagnostic> {
+        self.0.git_modules.locate(stack, call, url)
     }
 
     fn describe(&self, config: &ResourceConfig) -> Result<Description, Vec<Failure>> {

@@ -20,6 +20,9 @@ pub struct State {
     pub lineage: String,
     /// A counter that increases each time that the whole state is written.
     pub serial: u64,
+    /// The git commit of the config that last changed the stack, followed by `-dirty` if there were uncommitted edits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
     pub clusters: BTreeMap<String, Cluster>,
     /// The state record of each resource, by address.
     pub resources: BTreeMap<String, Resource>,
@@ -33,6 +36,7 @@ impl State {
             name,
             lineage,
             serial: 0,
+            commit: None,
             clusters: BTreeMap::new(),
             resources: BTreeMap::new(),
             outputs: BTreeMap::new(),

@@ -1,9 +1,11 @@
 //! Measures Helmfile on the releases of the EGS vendor's sample config. The vendor is Avesha, and EGS is its GPU
 //! platform.
 
+use std::process::Command;
+
 use serde_json::json;
 
-use crate::results::{Change, Results, Sample, Tool, Work};
+use crate::results::{Change, QUICK_REPEATS, Results, Sample, Tool, Work};
 use crate::sample::{self, HUB, Release};
 use crate::workspace::Workspace;
 use crate::{Bench, Result, meter};
@@ -14,7 +16,13 @@ const DEFERRED: [&str; 2] = ["gpu-operator", "kt-postgresql"];
 const DEFERRED_UNTIL: [&str; 1] = ["egs-controller"];
 
 fn time(workspace: &Workspace, arguments: &str) -> Result<Sample> {
-    workspace.time(workspace.command("helmfile", arguments).env("HELMFILE_UPGRADE_NOTICE_DISABLED", "1"))
+    workspace.time(&mut command(workspace, arguments))
+}
+
+fn command(workspace: &Workspace, arguments: &str) -> Command {
+    let mut command = workspace.command("helmfile", arguments);
+    command.env("HELMFILE_UPGRADE_NOTICE_DISABLED", "1");
+    command
 }
 
 pub fn install<'a>(bench: &'a Bench, releases: &[Release], results: &mut Results) -> Result<Workspace<'a>> {
@@ -24,6 +32,23 @@ pub fn install<'a>(bench: &'a Bench, releases: &[Release], results: &mut Results
     sample::check_installed(&workspace, &[])?;
     results.add(Work::Install, Tool::Helmfile, install);
     Ok(workspace)
+}
+
+/// Times `egs render` and `helmfile template` in turns, in the workspace in which egs has installed the sample.
+pub fn against_render(workspace: &Workspace, releases: &[Release], results: &mut Results) -> Result {
+    write(workspace, releases)?;
+    let kinds = |yaml: &str| yaml.lines().filter(|line| line.starts_with("kind: ")).count();
+    for _ in 0..QUICK_REPEATS {
+        let (ours, rendered) = workspace.measure(&mut workspace.egs("render"))?;
+        let (theirs, templated) =
+            workspace.measure(&mut command(workspace, "template --skip-deps --include-crds --skip-tests"))?;
+        if kinds(&rendered) < kinds(&templated) {
+            return Err(format!("egs rendered {} objects, and Helmfile {}", kinds(&rendered), kinds(&templated)).into());
+        }
+        results.add(Work::Render, Tool::Egs, ours);
+        results.add(Work::Render, Tool::HelmfileTemplate, theirs);
+    }
+    Ok(())
 }
 
 pub fn measure(bench: &Bench, releases: &[Release], results: &mut Results) -> Result {

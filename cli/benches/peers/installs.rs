@@ -26,7 +26,10 @@ fn install_with_egs<'a>(bench: &'a Bench, results: &mut Results) -> Result<Works
 }
 
 pub fn against_helmfile(bench: &Bench, results: &mut Results) -> Result {
-    let releases = sample::releases(&install_with_egs(bench, results)?)?;
+    let workspace = install_with_egs(bench, results)?;
+    let releases = sample::releases(&workspace)?;
+    helmfile::against_render(&workspace, &releases, results)?;
+    drop(workspace);
     helmfile::install(bench, &releases, results).map(drop)
 }
 
@@ -36,6 +39,7 @@ pub fn against_planners(bench: &Bench, results: &mut Results) -> Result {
 
     results.repeat(Work::NoChange, Tool::Egs, || plan_without_helm(&workspace))?;
     plan_with_latency(&workspace, results)?;
+    helmfile::against_render(&workspace, &releases, results)?;
     Change::ALL.into_iter().try_for_each(|change| plan_a_change(&workspace, change, results))?;
     let destroy = timed(&workspace, "destroy")?;
     sample::check_releases(&workspace, HUB, 0)?;

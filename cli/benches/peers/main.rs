@@ -65,7 +65,7 @@ struct Bench {
 enum Part {
     /// Install, plan and destroy on one cluster, with egs, Helmfile and OpenTofu
     Sample,
-    /// Only the installs of `sample`, with egs and Helmfile
+    /// Only the installs and renders of `sample`, with egs and Helmfile
     Install,
     /// Install on one cluster and on three, with egs and the Bash scripts
     Scripts,

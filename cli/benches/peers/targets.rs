@@ -30,6 +30,7 @@ pub fn of(results: &Results) -> Vec<Target> {
         let peers = seconds(work, HelmfileTemplate).zip(seconds(work, HelmDryRun)).map(|(render, run)| render + run);
         add(work, "of `helmfile template` and a server dry run", 0.5, share(work, peers));
     }
+    add(Work::Render, "of `helmfile template`", 1.0, share(Work::Render, seconds(Work::Render, HelmfileTemplate)));
     add(Work::Install, "of Helmfile's time", 0.75, share(Work::Install, seconds(Work::Install, Helmfile)));
     let over_its_path = results.median(Work::Install, Egs, |it| it.seconds / it.critical_path_seconds);
     add(Work::Install, "of its critical path, planning included", 1.1, over_its_path);

@@ -5,7 +5,7 @@ use clap::CommandFactory;
 use super::Cli;
 
 /// Each subcommand's name (empty for `egs` itself), with its example command lines and what each one does.
-const EXAMPLES: [(&str, &[(&str, &str)]); 22] = [
+const EXAMPLES: [(&str, &[(&str, &str)]); 25] = [
     (
         "",
         &[
@@ -18,13 +18,18 @@ const EXAMPLES: [(&str, &[(&str, &str)]); 22] = [
         "init",
         &[
             ("init", "Answer questions to write a config"),
+            ("init charts --hub dev", "Write a config for the charts in this folder"),
+            ("init --from-cluster prod", "Write a config for the Helm releases of a context"),
             ("init egs --hub hub --workers east,west", "Write a config without any questions"),
             ("init egs --hub hub --workers north --register-worker", "Add a worker to someone else's controller"),
         ],
     ),
     (
         "convert",
-        &[("convert -f egs-installer-config.yaml", "Write egs.yaml beside it, with its passwords in private files")],
+        &[
+            ("convert -f helmfile.yaml", "Write egs.yaml beside it, with every environment"),
+            ("convert -f egs-installer-config.yaml", "Write egs.yaml beside it, with its passwords in private files"),
+        ],
     ),
     (
         "preflight",
@@ -44,8 +49,23 @@ const EXAMPLES: [(&str, &[(&str, &str)]); 22] = [
     ("show", &[("show change.plan --format html", "Write a saved plan as a page")]),
     ("destroy", &[("destroy --keep-data", "Remove all but volumes and CRDs")]),
     ("validate", &[("validate -f prod.yaml", "Check one config")]),
+    (
+        "render",
+        &[
+            ("render -e prod", "Print all of one environment's objects"),
+            ("render --all-envs --out-dir rendered", "Write a file for each resource"),
+        ],
+    ),
+    ("values", &[("values ray --explain", "See which file sets each value")]),
+    ("outdated", &[("outdated --all-envs", "See which charts have newer versions")]),
     ("graph", &[("graph --format mermaid", "Draw the graph for a Markdown page")]),
-    ("lock", &[("lock --upgrade", "Take the newest versions that the config allows")]),
+    (
+        "lock",
+        &[
+            ("lock --upgrade", "Take the newest versions that the config allows"),
+            ("lock --upgrade ray", "Do that for one resource"),
+        ],
+    ),
     ("output", &[("output ui", "Print one value"), ("output admin_token --reveal", "Print a secret one")]),
     ("status", &[("status --format json", "Print JSON for a monitoring system")]),
     (

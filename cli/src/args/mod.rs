@@ -1,6 +1,7 @@
 //! The command line, as clap types. The doc comments on commands and flags are the `--help` text.
 
 mod examples;
+mod offline;
 mod state;
 mod toolbox;
 
@@ -10,11 +11,12 @@ use std::time::Duration;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use egs_engine::PlanOptions;
 use egs_engine::provider::RemovalOptions;
+use egs_engine::{PlanOptions, Selection};
 use egs_sandbox::Profile;
 
 pub use self::examples::command;
+pub use self::offline::*;
 pub use self::state::{EditArgs, MigrateArgs, StateCommand};
 pub use self::toolbox::*;
 
@@ -28,6 +30,9 @@ pub struct Cli {
     /// The config file [default: egs.yaml, then egs-installer-config.yaml]
     #[arg(short, long, visible_alias = "input-yaml", global = true, display_order = 100, value_parser = path())]
     pub file: Option<PathBuf>,
+    /// The environment to act on, in a config that has `environments`
+    #[arg(short, long, value_name = "NAME", global = true, display_order = 100)]
+    pub environment: Option<String>,
     /// The kubeconfig for clusters that do not name their own [default: $KUBECONFIG, then ~/.kube/config]
     #[arg(short, long, value_name = "FILE", global = true, display_order = 101, value_parser = path())]
     pub kubeconfig: Option<PathBuf>,
@@ -42,7 +47,7 @@ pub struct Cli {
 pub enum Command {
     /// Write an egs.yaml to start from
     Init(InitArgs),
-    /// Convert an egs-installer-config.yaml into an equivalent egs.yaml
+    /// Convert a Helmfile or an egs-installer-config.yaml into an equivalent egs.yaml
     Convert {
         /// Overwrite an existing egs.yaml and secret files
         #[arg(long)]
@@ -58,12 +63,18 @@ pub enum Command {
     Show(ShowArgs),
     /// Remove everything that the stack has installed
     Destroy(ExecutionArgs),
-    /// Check the config, without clusters or secrets
-    Validate(Overrides),
+    /// Check the config and render what is at hand, without clusters or secrets
+    Validate(OfflineArgs),
+    /// Print the objects as YAML, without clusters and with secrets masked
+    Render(RenderArgs),
+    /// Print a chart's merged values, with secrets masked
+    Values(ValuesArgs),
     /// Draw the resources and their order
     Graph(GraphArgs),
-    /// Pin remote charts and manifests in egs.lock, without clusters
+    /// Pin remote charts, manifests and git repositories in egs.lock, without clusters
     Lock(LockArgs),
+    /// Show each chart's installed version, and the newest ones
+    Outdated(OutdatedArgs),
     /// Show the outputs of the last apply
     Output(OutputArgs),
     /// Show whether each resource is healthy, and exit with 1 if any is not
@@ -140,14 +151,42 @@ pub struct StackArgs {
 pub struct PlanningArgs {
     #[command(flatten)]
     pub stack: StackArgs,
-    /// Limit the plan to this resource or module, and whatever must change with it
+    /// Limit the plan to this resource or module, and whatever must change with it; * and ? are wildcards
     #[arg(long = "target", value_name = "ADDRESS")]
     pub targets: Vec<String>,
+    #[command(flatten)]
+    pub filters: FilterArgs,
     /// Show every object and every line of the diff
     #[arg(short, long)]
     pub verbose: bool,
     #[command(flatten)]
     pub removal: RemovalArgs,
+}
+
+/// The flags that select resources by something other than their own addresses.
+#[derive(Args)]
+pub struct FilterArgs {
+    /// Act only on the resources with this tag, and whatever must change with them
+    #[arg(long = "tag", value_name = "TAG")]
+    pub tags: Vec<String>,
+    /// Act only on this cluster
+    #[arg(long = "cluster", value_name = "NAME")]
+    pub clusters: Vec<String>,
+    /// Leave this resource or module as it is; * and ? are wildcards
+    #[arg(long = "exclude", value_name = "ADDRESS")]
+    pub excluded: Vec<String>,
+}
+
+impl FilterArgs {
+    pub fn with_targets(&self, targets: &[String]) -> Selection {
+        let FilterArgs { tags, clusters, excluded } = self;
+        Selection {
+            targets: targets.to_vec(),
+            tags: tags.clone(),
+            clusters: clusters.clone(),
+            excluded: excluded.clone(),
+        }
+    }
 }
 
 /// The flags that control how resources are removed.
@@ -175,9 +214,13 @@ impl RemovalArgs {
 }
 
 impl PlanningArgs {
+    pub fn selection(&self) -> Selection {
+        self.filters.with_targets(&self.targets)
+    }
+
     pub fn options(&self) -> PlanOptions {
         PlanOptions {
-            targets: self.targets.clone(),
+            selection: self.selection(),
             detailed: self.verbose,
             removal: self.removal.options(),
             ..PlanOptions::default()
@@ -214,6 +257,9 @@ pub struct PlanArgs {
     /// Show what this branch has changed since it forked from this ref, without clusters, state or secrets
     #[arg(long, value_name = "GIT_REF", conflicts_with_all = ["destroy", "replace", "adopt", "sandbox", "RemovalArgs"])]
     pub base: Option<String>,
+    /// With --base, compare every environment, and show them as one plan
+    #[arg(long, requires = "base")]
+    pub all_envs: bool,
     /// Exit with 2 if there are changes
     #[arg(long)]
     pub detailed_exitcode: bool,
@@ -291,15 +337,6 @@ pub struct GraphArgs {
 }
 
 #[derive(Args)]
-pub struct LockArgs {
-    /// Resolve and fetch everything again, and update the pins
-    #[arg(long)]
-    pub upgrade: bool,
-    #[command(flatten)]
-    pub overrides: Overrides,
-}
-
-#[derive(Args)]
 pub struct ModulesArgs {
     /// Show only this module
     pub name: Option<String>,
@@ -357,7 +394,7 @@ pub enum SandboxCommand {
         #[command(flatten)]
         overrides: Overrides,
     },
-    /// Stop the sandbox, and delete its clusters and its state
+    /// Stop the sandbox, and delete its clusters and its state; without -e, that of every environment
     Down,
     /// Print the shell command that points kubectl and helm at the sandbox
     Env,

@@ -47,6 +47,7 @@ pub enum StateCommand {
     },
     /// Stop managing resources, and leave their objects in the clusters
     Rm {
+        /// The resources or modules; * and ? are wildcards
         #[arg(value_name = "ADDRESS", required = true)]
         addresses: Vec<String>,
         #[command(flatten)]

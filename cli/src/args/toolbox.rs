@@ -29,6 +29,9 @@ pub struct InitArgs {
     /// Answer one of init's questions; for EGS these are version, project and charts
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
     pub answers: Vec<(String, String)>,
+    /// Write a config for the Helm releases in this kubeconfig context
+    #[arg(long, value_name = "CONTEXT", conflicts_with_all = ["platform", "hub", "workers", "answers", "register_worker"])]
+    pub from_cluster: Option<String>,
     /// Join the workers to an EGS controller that this stack does not own
     #[arg(long)]
     pub register_worker: bool,
@@ -46,6 +49,8 @@ pub enum Platform {
     Egs,
     /// Small charts that imitate EGS, for the sandbox
     Demo,
+    /// Your own charts: those in this folder, or one from a repository
+    Charts,
     /// cert-manager
     #[value(alias = "cert-manager")]
     CertManager,

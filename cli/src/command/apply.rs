@@ -1,6 +1,5 @@
 //! `egs apply` and `egs destroy`. A destroy is an apply of a plan that removes every resource.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
@@ -9,6 +8,7 @@ use egs_engine::{ApplyOptions, Diagnostic, Plan, PlanOptions};
 
 use crate::args::{ApplyArgs, ExecutionArgs, SandboxArgs};
 use crate::exit::{Exit, Outcome};
+use crate::git;
 use crate::interrupt::Interrupts;
 use crate::layout::Layout;
 use crate::locks::Locks;
@@ -26,7 +26,7 @@ pub async fn apply(layout: &Layout, args: &ApplyArgs, ui: &Ui, interrupts: &Inte
         return apply_saved(&SavedPlan::read(file)?, layout, args, ui, interrupts, locks).await;
     }
     let ApplyArgs { allow_data_loss, adopt, replace, execution: args, .. } = args;
-    let stack = &Stack::open(layout, &args.planning.stack, Scope::Resources, ui)?;
+    let stack = &Stack::open(layout, &args.planning.stack, Scope::Resources, ui).await?;
     let options = PlanOptions { adopt: *adopt, replace: replace.clone(), ..args.planning.options() };
     let run = Run { stack, args, options, saved: None, allow_data_loss: *allow_data_loss, ui, interrupts, locks };
     stack.with_clusters(SandboxArgs::default(), run.execute()).await
@@ -44,9 +44,9 @@ async fn apply_saved(
     let ApplyArgs { allow_data_loss, execution: args, .. } = args;
     let given = &args.planning.stack.overrides;
     ui.report(&saved.missing_vars(given));
-    let layout = &layout.of(layout.named_file().or(saved.config()).map(Path::to_owned))?;
+    let layout = &saved.layout(layout)?;
     let scope = if options.destroy { Scope::StateOnly } else { Scope::Resources };
-    let stack = &Stack::open(layout, &saved.stack_args(given), scope, ui)?;
+    let stack = &Stack::open(layout, &saved.stack_args(given), scope, ui).await?;
     saved.check_stack(stack.config.name())?;
     let run =
         Run { stack, args, options, saved: Some(saved), allow_data_loss: *allow_data_loss, ui, interrupts, locks };
@@ -60,7 +60,7 @@ pub async fn destroy(
     interrupts: &Interrupts,
     locks: &Locks,
 ) -> Outcome {
-    let stack = &Stack::open(layout, &args.planning.stack, Scope::StateOnly, ui)?;
+    let stack = &Stack::open(layout, &args.planning.stack, Scope::StateOnly, ui).await?;
     if stack.is_in_stopped_sandbox().await {
         ui.print_human_readable("Nothing to destroy: the sandbox is not running.\n")?;
         return Ok(Exit::Success);
@@ -124,6 +124,7 @@ impl Run<'_> {
             parallelism: args.parallelism.get(),
             stop: stop.clone(),
             allow_data_loss: self.allow_data_loss,
+            commit: (!changes.is_empty()).then(|| git::current_commit(&stack.layout.dir)).flatten(),
         };
         let steps = Arc::new(ApplyProgress::new((*ui).clone()));
         let report = steps.show_while(&stop, egs_engine::apply(plan, writer, &how, steps.clone())).await;

@@ -11,17 +11,18 @@ use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
 
 pub async fn run(layout: &Layout, args: &BundleArgs, ui: &Ui) -> Outcome {
-    let stack = Stack::load(layout, &args.overrides, None, Scope::Resources, ui)?;
+    let mut layout = layout.clone();
+    layout.bundle = args.load.clone();
+    let stack = Stack::load(&layout, &args.overrides, None, Scope::Resources, ui).await?;
     ui.report(&stack.warnings);
-    if let Some(bundle) = &args.load {
-        let Unpacked { files, new_pins } = stack.provider.unpack(bundle).await?;
+    if let Some(Unpacked { files, new_pins }) = stack.provider.load_bundle().await? {
         let pinned =
             if new_pins > 0 { format!(", and added {} to egs.lock", count(new_pins, "pin")) } else { String::new() };
         ui.print(&format!("Loaded {} into the cache{pinned}.\n", count(files, "file")))?;
         return Ok(Exit::Success);
     }
     let spinner = ui.spinner("Fetching");
-    let refreshed = stack.provider.refresh_pins(&stack.config, false).await?;
+    let refreshed = stack.provider.refresh_pins(&stack.config, &[]).await?;
     let files = stack.provider.pack(&args.out).await?;
     drop(spinner);
     ui.print(&format!("Packed {} into {}.\n", count(files, "file"), escape::line(&args.out.to_string_lossy())))?;

@@ -8,7 +8,7 @@ use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
 
 pub async fn run(layout: &Layout, args: &GraphArgs, ui: &Ui) -> Outcome {
-    let stack = Stack::load(layout, &args.overrides, None, Scope::Resources, ui)?;
+    let stack = Stack::load(layout, &args.overrides, None, Scope::Resources, ui).await?;
     ui.report(&stack.warnings);
     let outline = egs_engine::outline(&stack.config, &stack.provider).await?;
     ui.report(&outline.warnings);

@@ -26,10 +26,10 @@ pub async fn run(layout: &Layout, args: &ImagesArgs, ui: &Ui) -> Outcome {
     let extra: Vec<Image> =
         args.also.iter().map(|it| Image::parse(it).ok_or_else(|| invalid(it))).collect::<Result<_, _>>()?;
     let login = args.username.clone().map(login).transpose()?;
-    let stack = Stack::load(layout, &args.overrides, None, Scope::Resources, ui)?;
+    let stack = Stack::load(layout, &args.overrides, None, Scope::Resources, ui).await?;
     ui.report(&stack.warnings);
     // Pin the charts in `egs.lock`, so that a later plan uses the same charts and therefore the same images.
-    stack.provider.save_new_pins();
+    stack.provider.save_new_pins().await?;
     let spinner = ui.spinner("Rendering");
     let mut inventory = stack.provider.images(&stack.config).await;
     drop(spinner);

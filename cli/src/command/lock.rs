@@ -1,8 +1,10 @@
-//! `egs lock`, which pins the versions of remote charts and manifests in `egs.lock`.
+//! `egs lock`, which pins the versions of remote charts, manifests and git repositories in `egs.lock`.
 
+use egs_engine::Diagnostic;
 use egs_providers::{PinChange, PinRefresh};
 
-use crate::args::LockArgs;
+use crate::args::{LockArgs, Overrides};
+use crate::environments::{self, Environments};
 use crate::exit::{Exit, Outcome};
 use crate::layout::Layout;
 use crate::render::escape;
@@ -11,18 +13,47 @@ use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
 
 pub async fn run(layout: &Layout, args: &LockArgs, ui: &Ui) -> Outcome {
-    let stack = Stack::load(layout, &args.overrides, None, Scope::Resources, ui)?;
-    ui.report(&stack.warnings);
-    let spinner = ui.spinner("Fetching");
-    let PinRefresh { changes, pins } = stack.provider.refresh_pins(&stack.config, args.upgrade).await?;
-    drop(spinner);
-    if changes.is_empty() {
-        ui.print(&format!("Nothing moved: stack {} has {}.\n", stack.config.name(), count(pins, "pin")))?;
-    } else {
-        ui.print(&changes.iter().map(line).collect::<String>())?;
-        ui.note("Commit egs.lock.");
+    let environments = Environments::choose(layout, args.offline.all_envs)?;
+    let stacks = environments.load(&args.offline.overrides, false, ui).await?;
+    let targets = args.upgrade.clone().unwrap_or_default();
+    environments::check_selection(&Vec::from_iter(stacks.iter().map(|it| it.config.unmatched("--upgrade", &targets))))?;
+    let upgraded = if args.upgrade.is_some() && targets.is_empty() { vec!["*".to_owned()] } else { targets };
+    let (mut errors, mut has_changed) = (Vec::new(), false);
+    for stack in &stacks {
+        let refreshed = refresh(stack, &upgraded, &args.offline.overrides, ui).await;
+        if let Ok(PinRefresh { changes, pins, .. }) = &refreshed {
+            let (name, start) = (stack.config.name(), environments.name_of(stack).map(|name| format!("{name}: ")));
+            ui.print(&match &changes[..] {
+                [] => format!("Nothing moved: stack {name} has {}.\n", count(*pins, "pin")),
+                changes => changes.iter().map(|change| start.clone().unwrap_or_default() + &line(change)).collect(),
+            })?;
+            has_changed |= !changes.is_empty();
+        }
+        errors.push(refreshed);
     }
-    Ok(Exit::Success)
+    if has_changed {
+        ui.note("Commit egs.lock.");
+    } else if args.upgrade.is_some() {
+        ui.note("`egs outdated` shows the versions that the config does not allow.");
+    }
+    environments.all_of(errors).map(|_| Exit::Success)
+}
+
+/// Refreshes the pins. If a module's pin moves, its new text may name other downloads, so the config is compiled again.
+async fn refresh(
+    stack: &Stack<'_>,
+    upgraded: &[String],
+    overrides: &Overrides,
+    ui: &Ui,
+) -> Result<PinRefresh, Vec<Diagnostic>> {
+    let _spinner = ui.spinner("Fetching");
+    let mut all = stack.provider.refresh_pins(&stack.config, upgraded).await?;
+    while all.moves_a_module {
+        let stack = Stack::load(stack.layout, overrides, None, Scope::Resources, ui).await?;
+        let more = stack.provider.refresh_pins(&stack.config, &[]).await?;
+        all = PinRefresh { changes: all.changes.into_iter().chain(more.changes).collect(), ..more };
+    }
+    Ok(all)
 }
 
 fn line(PinChange { subject, from, to }: &PinChange) -> String {

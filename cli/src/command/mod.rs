@@ -10,9 +10,11 @@ mod lock;
 mod manual;
 mod modules;
 mod new_files;
+mod outdated;
 mod output;
 mod plan;
 mod preflight;
+mod render;
 mod sandbox;
 mod schema;
 mod show;
@@ -21,6 +23,7 @@ mod status;
 mod token;
 mod troubleshoot;
 mod validate;
+mod values;
 
 use crate::args::{Cli, Command, SandboxCommand};
 use crate::exit::Outcome;
@@ -31,7 +34,7 @@ use crate::ui::Ui;
 
 pub async fn run(cli: Cli, ui: &Ui, interrupts: &Interrupts, locks: &Locks) -> Outcome {
     let layout = &mut Layout::find(cli.file)?;
-    layout.kubeconfig = cli.kubeconfig;
+    (layout.kubeconfig, layout.environment) = (cli.kubeconfig, cli.environment);
     match &cli.command {
         Command::Init(args) => init::run(layout, args, ui).await,
         Command::Convert { force } => convert::run(layout, *force, ui).await,
@@ -47,7 +50,10 @@ pub async fn run(cli: Cli, ui: &Ui, interrupts: &Interrupts, locks: &Locks) -> O
         Command::Apply(args) => apply::apply(layout, args, ui, interrupts, locks).await,
         Command::Show(args) => show::run(args, ui),
         Command::Destroy(args) => apply::destroy(layout, args, ui, interrupts, locks).await,
-        Command::Validate(overrides) => validate::run(layout, overrides, ui),
+        Command::Validate(args) => validate::run(layout, args, ui).await,
+        Command::Render(args) => render::run(layout, args, ui).await,
+        Command::Values(args) => values::run(layout, args, ui).await,
+        Command::Outdated(args) => outdated::run(layout, args, ui).await,
         Command::Graph(args) => graph::run(layout, args, ui).await,
         Command::Lock(args) => lock::run(layout, args, ui).await,
         Command::Output(args) => output::run(layout, args, ui).await,

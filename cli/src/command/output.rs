@@ -16,7 +16,7 @@ use crate::ui::Ui;
 pub async fn run(layout: &Layout, args: &OutputArgs, ui: &Ui) -> Outcome {
     let mut all = state::read(layout, &args.query, ui).await?.map(|state| state.outputs).unwrap_or_default();
     if let Some(name) = args.name.as_ref().filter(|name| args.reveal && all.get(*name) == Some(&Output::Secret)) {
-        let plan = Stack::open(layout, &args.query.stack, Scope::Resources, ui)?.plan_for_inspection().await?;
+        let plan = Stack::open(layout, &args.query.stack, Scope::Resources, ui).await?.plan_for_inspection().await?;
         let value = plan
             .output(name)
             .map_err(|error| if plan.is_complete() { vec![error] } else { plan.unreachable().to_vec() })?;

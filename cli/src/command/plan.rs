@@ -3,6 +3,7 @@
 use egs_engine::{Diagnostic, Fingerprint, PlanOptions};
 
 use crate::args::{PlanArgs, PlanFormat, SandboxArgs};
+use crate::environments::Environments;
 use crate::exit::{Exit, Outcome};
 use crate::layout::Layout;
 use crate::review::Review;
@@ -12,15 +13,18 @@ use crate::ui::Ui;
 use crate::{base, render};
 
 pub async fn run(layout: &Layout, args: &PlanArgs, ui: &Ui) -> Outcome {
-    let scope = if args.destroy { Scope::StateOnly } else { Scope::Resources };
-    let stack = Stack::open(layout, &args.planning.stack, scope, ui)?;
     if let Some(out) = &args.out {
         SavedPlan::check_destination(out, args.planning.stack.overrides.var_files.iter().chain([&layout.file]))?;
     }
-    match &args.base {
-        Some(base) => Ok(show(base::compare(&stack, layout, base, &args.planning, ui).await?, None, layout, args, ui)?),
-        None => stack.with_clusters(SandboxArgs::default(), live(&stack, layout, args, ui)).await,
+    if let Some(base) = &args.base {
+        let environments = Environments::choose(layout, args.all_envs)?;
+        let stacks = environments.load(&args.planning.stack.overrides, false, ui).await?;
+        let review = base::compare(&environments, &stacks, layout, base, &args.planning, ui).await?;
+        return Ok(show(review, None, layout, args, ui)?);
     }
+    let scope = if args.destroy { Scope::StateOnly } else { Scope::Resources };
+    let stack = Stack::open(layout, &args.planning.stack, scope, ui).await?;
+    stack.with_clusters(SandboxArgs::default(), live(&stack, layout, args, ui)).await
 }
 
 async fn live(stack: &Stack<'_>, layout: &Layout, args: &PlanArgs, ui: &Ui) -> Outcome {

@@ -12,7 +12,7 @@ use crate::stack::Scope;
 use crate::ui::Ui;
 
 pub async fn run(layout: &Layout, args: &PreflightArgs, ui: &Ui, interrupts: &Interrupts) -> Outcome {
-    let fleet = &Fleet::open(layout, &args.fleet, Scope::Resources, ui)?;
+    let fleet = &Fleet::open(layout, &args.fleet, Scope::Resources, ui).await?;
     let checking = check(fleet, args, ui, interrupts);
     match &fleet.stack {
         Some(stack) => stack.with_clusters(SandboxArgs::default(), checking).await,

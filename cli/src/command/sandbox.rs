@@ -5,6 +5,7 @@ use std::path::Path;
 use egs_engine::Diagnostic;
 
 use crate::args::{Overrides, SandboxArgs};
+use crate::environments::Environments;
 use crate::exit::{Exit, Outcome};
 use crate::layout::Layout;
 use crate::sandbox::{self, Sandbox};
@@ -12,7 +13,7 @@ use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
 
 pub async fn up(layout: &Layout, settings: SandboxArgs, overrides: &Overrides, ui: &Ui) -> Outcome {
-    let stack = Stack::load(layout, overrides, Some(Sandbox::of(layout)), Scope::StateOnly, ui)?;
+    let stack = Stack::load(layout, overrides, Some(Sandbox::of(layout)), Scope::StateOnly, ui).await?;
     let running = Sandbox::of(layout).running().await.unwrap_or_default();
     if settings.profile.is_some() && stack.config.clusters().all(|cluster| running.contains(&cluster.name)) {
         let error =
@@ -23,7 +24,13 @@ pub async fn up(layout: &Layout, settings: SandboxArgs, overrides: &Overrides, u
 }
 
 pub async fn down(layout: &Layout, ui: &Ui) -> Outcome {
-    if Sandbox::of(layout).down().await? {
+    // A config that cannot be read must not keep its own sandbox running.
+    let all = Environments::choose(layout, true).ok();
+    let mut was_running = false;
+    for layout in all.iter().flat_map(Environments::layouts).chain([layout]) {
+        was_running |= Sandbox::of(layout).down().await?;
+    }
+    if was_running {
         ui.note("The sandbox has stopped, and its clusters and state are deleted.");
     } else {
         ui.note(&not_running(layout));

@@ -9,7 +9,7 @@ use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
 
 pub async fn run(layout: &Layout, args: &QueryArgs, ui: &Ui) -> Outcome {
-    let stack = Stack::open(layout, &args.stack, Scope::StateOnly, ui)?;
+    let stack = Stack::open(layout, &args.stack, Scope::StateOnly, ui).await?;
     stack.require_clusters().await?;
     let state = stack.state().await?.ok_or_else(|| no_state(&stack))?;
     let spinner = ui.spinner("Checking");

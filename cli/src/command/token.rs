@@ -13,7 +13,7 @@ use crate::stack::Scope;
 use crate::ui::Ui;
 
 pub async fn run(layout: &Layout, args: &TokenArgs, ui: &Ui) -> Outcome {
-    let fleet = Fleet::open(layout, &args.fleet, Scope::StateOnly, ui)?;
+    let fleet = Fleet::open(layout, &args.fleet, Scope::StateOnly, ui).await?;
     fleet.require_clusters().await?;
     let mut projects = fleet.stack.iter().flat_map(|stack| avesha::projects(&stack.config)).collect::<Vec<_>>();
     let is_reached = |name: &String| fleet.clusters.len() == 1 || fleet.clusters.iter().any(|it| it.name == *name);

@@ -13,7 +13,7 @@ use crate::stack::Scope;
 use crate::ui::Ui;
 
 pub async fn run(layout: &Layout, args: &TroubleshootArgs, log_file: Option<&Path>, ui: &Ui) -> Outcome {
-    let fleet = Fleet::open(layout, &args.fleet, Scope::StateOnly, ui)?;
+    let fleet = Fleet::open(layout, &args.fleet, Scope::StateOnly, ui).await?;
     fleet.require_clusters().await?;
     let mut out = args.out.clone();
     if out.is_dir() || out.extension().is_none_or(|extension| extension != "gz" && extension != "tgz") {

@@ -29,7 +29,13 @@ pub fn status(status: &Status, title: &str) -> String {
         let (sign, colour) = mark(verdict);
         let [address, type_name, cluster] =
             [&it.address, &it.type_name, it.cluster.as_deref().unwrap_or("-")].map(escape::line);
-        [colour.apply_to(format!("{sign} {word}")).to_string(), cluster, type_name, address]
+        [
+            colour.apply_to(format!("{sign} {word}")).to_string(),
+            cluster,
+            type_name,
+            address,
+            escape::line(it.version.as_deref().unwrap_or_default()),
+        ]
     };
     let mut resources = Vec::from_iter(&status.resources);
     resources.sort_by_key(|it| &it.cluster);

@@ -33,14 +33,16 @@ pub struct PlanJson<'a> {
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Uncompared")]
 struct UncomparedJson<'a> {
-    address: &'a str,
+    #[serde(flatten)]
+    address: AddressJson<'a>,
     reason: UncomparedReason,
 }
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Change")]
 struct ChangeJson<'a> {
-    address: &'a str,
+    #[serde(flatten)]
+    address: AddressJson<'a>,
     #[serde(rename = "type")]
     type_name: &'a str,
     cluster: Option<&'a str>,
@@ -90,6 +92,14 @@ struct EffectJson<'a> {
 }
 
 #[derive(Serialize, JsonSchema)]
+struct AddressJson<'a> {
+    address: &'a str,
+    /// The resource's environment. Only a plan with --all-envs has this key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    environment: Option<&'a str>,
+}
+
+#[derive(Serialize, JsonSchema)]
 struct NameJson<'a> {
     api_version: &'a str,
     kind: &'a str,
@@ -108,8 +118,8 @@ pub fn of(review: &Review, verbose: bool) -> PlanJson<'_> {
         complete: review.is_complete(),
         tier: review.tier(),
         base: review.base.as_ref(),
-        changes: review.changes.iter().map(|one| change(one, verbose)).collect(),
-        uncompared: review.uncompared.iter().map(uncompared).collect(),
+        changes: review.changes.iter().map(|one| change(review, one, verbose)).collect(),
+        uncompared: review.uncompared.iter().map(|one| uncompared(review, one)).collect(),
         warnings: review
             .warnings
             .iter()
@@ -120,13 +130,18 @@ pub fn of(review: &Review, verbose: bool) -> PlanJson<'_> {
     }
 }
 
-fn uncompared(resource: &Uncompared) -> UncomparedJson<'_> {
-    UncomparedJson { address: resource.address.as_str(), reason: resource.reason }
+fn address<'a>(review: &Review, address: &'a Address) -> AddressJson<'a> {
+    let (environment, address) = review.split(address);
+    AddressJson { address, environment }
 }
 
-fn change(change: &Change, verbose: bool) -> ChangeJson<'_> {
+fn uncompared<'a>(review: &Review, resource: &'a Uncompared) -> UncomparedJson<'a> {
+    UncomparedJson { address: address(review, &resource.address), reason: resource.reason }
+}
+
+fn change<'a>(review: &Review, change: &'a Change, verbose: bool) -> ChangeJson<'a> {
     ChangeJson {
-        address: change.address.as_str(),
+        address: address(review, &change.address),
         type_name: &change.type_name,
         cluster: change.cluster.as_deref(),
         action: change.action,

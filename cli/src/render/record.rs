@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use egs_providers::inspect::outdated::installed_version;
 use egs_state::{Object, Resource, Status};
 use serde::Serialize;
 
@@ -17,6 +18,8 @@ pub struct Record<'a> {
     /// The name that identifies the resource in its cluster. A change to it replaces the resource.
     identity: Option<&'a str>,
     status: &'static str,
+    /// The version of the chart that the last apply installed.
+    version: Option<String>,
     protect: bool,
     needs: &'a [String],
     outputs: &'a BTreeMap<String, serde_json::Value>,
@@ -34,6 +37,7 @@ impl<'a> Record<'a> {
                 Status::Applied => "applied",
                 Status::Incomplete => "incomplete",
             },
+            version: installed_version(resource),
             protect: resource.protect,
             needs: &resource.needs,
             outputs: &resource.outputs,
@@ -44,7 +48,14 @@ impl<'a> Record<'a> {
 
 pub fn table(records: &[Record]) -> String {
     let row = |record: &Record| {
-        [record.address, record.type_name, record.cluster.unwrap_or("-"), record.status].map(escape::line)
+        [
+            record.address,
+            record.type_name,
+            record.cluster.unwrap_or("-"),
+            record.status,
+            record.version.as_deref().unwrap_or_default(),
+        ]
+        .map(escape::line)
     };
     columns(&records.iter().map(row).collect::<Vec<_>>()).into_iter().map(|line| line + "\n").collect()
 }

@@ -60,10 +60,27 @@ fn counts(review: &Review) -> Option<String> {
 pub fn no_changes(review: &Review, title: &str, quote: Quote) -> String {
     match &review.base {
         _ if review.destroy => format!("No changes: there is nothing of {title} to destroy"),
-        _ if !review.targets.is_empty() => "No changes to the targets".to_owned(),
+        _ if !review.selection.is_all() => "No changes to the targets".to_owned(),
         Some(base) => format!("No changes to {title} since {}", quote(&base.reference)),
         None => format!("No changes: {title} matches its config"),
     }
+}
+
+/// Says which flags limit the plan, with up to `limit` values of each, and which environments it covers.
+pub fn limits(review: &Review, limit: usize, quote_flag: Quote, quote: Quote) -> Vec<String> {
+    let list = |names: &[String]| list_names(&Vec::from_iter(names.iter().map(String::as_str)), limit, quote);
+    let sentence = |(flag, values): (&str, &[String])| {
+        format!(
+            "Limited by {} {} {}.",
+            quote_flag(flag),
+            if values == review.selection.excluded { "to all but" } else { "to" },
+            list(values)
+        )
+    };
+    let environments = &review.environments;
+    let covered = (!environments.is_empty())
+        .then(|| format!("Each address begins with its environment: {}.", list(environments)));
+    covered.into_iter().chain(review.selection.flags().map(sentence)).collect()
 }
 
 /// Returns the caveat for `plan --base`, which compares two git revisions without a cluster.
@@ -104,6 +121,7 @@ fn explain(reason: Reason, change: &Change, quote: Quote) -> String {
         (Reason::Dependency, _) => "another step undoes it",
         (Reason::Requested, _) => "asked for with --replace",
         (Reason::Dropped, _) => "no longer in the config",
+        (Reason::Forget, _) => "listed under `forget`",
         (Reason::Gone, _) => "its cluster is gone",
         (Reason::New | Reason::Moved | Reason::Destroy, _) => reason.as_str(),
     }

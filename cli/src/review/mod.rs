@@ -7,7 +7,7 @@ pub mod highlights;
 #[cfg(test)]
 pub mod sample;
 
-use egs_engine::{Change, Diagnostic, Uncompared};
+use egs_engine::{Address, Change, Diagnostic, Selection, Uncompared};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -18,8 +18,11 @@ pub struct Review {
     pub stack: String,
     pub sandbox: bool,
     pub destroy: bool,
-    /// The addresses given to `--target`.
-    pub targets: Vec<String>,
+    #[serde(flatten)]
+    pub selection: Selection,
+    /// The environments that `--all-envs` compared. Each address then begins with one of them and a slash.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub environments: Vec<String>,
     pub changes: Vec<Change>,
     pub warnings: Vec<SavedDiagnostic>,
     /// One error for each cluster that could not be reached.
@@ -83,6 +86,12 @@ impl Review {
 
     pub fn title(&self) -> String {
         title(&self.stack, self.sandbox)
+    }
+
+    /// Splits an address into its environment, if the review has several, and the address within that.
+    pub fn split<'a>(&self, address: &'a Address) -> (Option<&'a str>, &'a str) {
+        let parts = address.as_str().split_once('/').filter(|_| !self.environments.is_empty());
+        parts.map_or((None, address.as_str()), |(environment, rest)| (Some(environment), rest))
     }
 
     pub fn is_complete(&self) -> bool {

@@ -38,6 +38,7 @@ mod speed;
 mod support;
 mod survival;
 mod targets;
+mod teams;
 mod toolbox;
 mod truth;
 mod types;

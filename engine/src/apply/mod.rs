@@ -37,6 +37,8 @@ pub struct ApplyOptions {
     pub stop: Arc<AtomicBool>,
     /// Whether the plan may lose data. If not, such a plan is refused before anything is changed.
     pub allow_data_loss: bool,
+    /// The git commit of the config. The state records it if the plan has changes.
+    pub commit: Option<String>,
 }
 
 /// Applies `plan`. The caller must have held `writer`, and with it the state lock, since it read the plan's state.
@@ -47,6 +49,9 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
         return report;
     }
     let mut state_writer = StateWriter::new(plan.state.clone(), writer);
+    if !plan.changes().is_empty() {
+        state_writer.state.commit.clone_from(&options.commit);
+    }
     let removal_addresses = record::move_records(&plan, &mut state_writer.state);
     if let Err(error) = write_stack_records(&plan, &mut state_writer).await {
         report.errors.push(error);
@@ -72,7 +77,7 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
     run_jobs(&run, signalled, options, &mut report).await;
 
     let mut state_writer = run.state_writer.lock().await;
-    if report.succeeded() && run.plan.options.targets.is_empty() {
+    if report.succeeded() && run.plan.options.selection.is_all() {
         match outputs(&run.plan) {
             Ok(outputs) => state_writer.state.outputs = outputs,
             Err(error) => report.errors.push(error),

@@ -18,7 +18,7 @@ pub(super) async fn change_of(
         revisions.diff(old.as_ref(), new.as_ref()).await.map_err(|failure| subject.explain(failure))
     };
     let continued = pair.old.filter(|_| new.is_none() || !(pair.is_replaced || pair.was_skipped));
-    let mut own = match pair.is_gone {
+    let mut own = match pair.is_gone || pair.is_forgotten {
         true => OfflineDiff::default(),
         false => diff(continued.map(|old| old.resource()), new).await?,
     };
@@ -26,6 +26,7 @@ pub(super) async fn change_of(
     let was = continued.map(|old| old.resource().address.clone()).filter(|old| *old != subject.address);
     let (action, reason) = match (continued, new) {
         (_, None) if pair.is_gone => (Action::Forget, Reason::Gone),
+        (_, None) if pair.is_forgotten => (Action::Forget, Reason::Forget),
         (_, None) if !own.differs => return Ok((None, own)),
         (_, None) => (if own.forget { Action::Forget } else { Action::Delete }, Reason::Dropped),
         _ if pair.is_replaced => (Action::Replace, Reason::Identity),

@@ -17,7 +17,7 @@ use self::change::change_of;
 use self::pairing::{Pair, Revision};
 use crate::graph::FactIndex;
 use crate::provider::{Effect, Facts, Failure, ObjectChange, ResourceConfig, VersionChange};
-use crate::{Action, Change, Config, Diagnostic, Provider, SecretSource, Uncompared, UncomparedReason};
+use crate::{Action, Change, Config, Diagnostic, Provider, SecretSource, Selection, Uncompared, UncomparedReason};
 
 const AT_ONCE: usize = 8;
 
@@ -47,6 +47,8 @@ pub struct OfflineDiff {
     pub objects: Vec<ObjectChange>,
     pub effects: Vec<Effect>,
     pub warnings: Vec<String>,
+    /// See [`crate::provider::PlanResponse::input_warnings`].
+    pub input_warnings: Vec<Failure>,
     /// The facts from the newest revision that has the resource, if rendering found more than the config states.
     pub facts: Option<Facts>,
 }
@@ -57,20 +59,25 @@ pub struct Comparison {
     pub warnings: Vec<Diagnostic>,
     /// Pairs of indices into `changes`, in which the second waits for the first.
     pub order: Vec<(usize, usize)>,
+    /// The errors about the selection. They are left to the caller, since it may fit another environment.
+    pub unmatched: Vec<Diagnostic>,
 }
 
-/// Compares the revisions, assuming that `old` was applied and that nothing has drifted. `targets` work as in a plan.
+/// Compares the revisions, assuming that `old` was applied and that nothing has drifted. `selection` works as in a plan.
 pub async fn compare(
     old: Option<&Config>,
     new: &Config,
     provider: &dyn Provider,
     revisions: &dyn Revisions,
-    targets: &[String],
+    selection: &Selection,
 ) -> Result<Comparison, Vec<Diagnostic>> {
     let mut warnings = old.map(|old| settings::warnings(old, new)).unwrap_or_default();
     let old = old.filter(|old| old.name() == new.name());
     let (old, new) = (old.map(|old| Revision::of(old, provider)).transpose()?, Revision::of(new, provider)?);
-    let pairs = pairing::targeted(pairing::pairs(old.as_ref(), &new), targets)?;
+    let mut pairs = pairing::pairs(old.as_ref(), &new);
+    pairing::check_forget_list(&pairs, new.config)?;
+    let unmatched = selection.check(&Vec::from_iter(pairs.iter().map(|pair| pair.subject().as_candidate())));
+    pairs.retain(|pair| selection.covers(pair.subject().as_candidate()));
     let diffs = Vec::from_iter(pairs.iter().map(|pair| change_of(pair, revisions)));
     let (mut found, mut uncompared, mut errors) = (Vec::new(), Vec::new(), Vec::new());
     let hidden = hidden_inputs::find(new.config, revisions);
@@ -79,6 +86,7 @@ pub async fn compare(
     for (pair, result) in pairs.iter().zip(stream::iter(diffs).buffered(AT_ONCE).collect::<Vec<_>>().await) {
         let Ok((change, diff)) = result.map_err(|error| errors.push(error)) else { continue };
         warnings.extend(diff.warnings.into_iter().map(|text| pair.warning(text)));
+        warnings.extend(diff.input_warnings.into_iter().filter_map(|it| pair.subject().explain_if_written(it)));
         let address = &pair.subject().address;
         let hidden = hidden.get(address).filter(|_| pair.old.is_some() && pair.new.is_some());
         let reason = hidden.copied().or(diff.uncompared);
@@ -100,7 +108,7 @@ pub async fn compare(
     warnings.extend(found.iter().filter_map(|(pair, change)| protection(pair, change.as_ref())));
     let (changed, changes): (Vec<&Pair>, _) = found.into_iter().filter_map(|(pair, it)| Some((pair, it?))).unzip();
     let order = order::order(old.as_ref().map(|old| (&old.graph, &old_facts[..])), (&new.graph, &facts), &changed);
-    Ok(Comparison { changes, uncompared, warnings, order })
+    Ok(Comparison { changes, uncompared, warnings, order, unmatched })
 }
 
 /// Shows an object that moves between resources as adopted by the new one, instead of deleted and created.
@@ -126,7 +134,7 @@ fn mark_adoptions(found: &mut [(&Pair<'_>, Option<Change>)], index: &FactIndex) 
 }
 
 fn protection(pair: &Pair<'_>, change: Option<&Change>) -> Option<Diagnostic> {
-    pair.old.filter(|old| (old.resource().meta.protect || pair.is_protected) && !pair.is_gone)?;
+    pair.old.filter(|old| (old.resource().meta.protect || pair.is_protected) && !pair.is_gone && !pair.is_forgotten)?;
     if change.is_some_and(|change| change.is_removal() || change.action == Action::Replace || change.loses_data()) {
         return Some(pair.warning("it is protected, so a live plan will refuse this".into()));
     }

@@ -36,6 +36,7 @@ pub(super) struct Pair<'a> {
     pub old_cluster: String,
     pub is_replaced: bool,
     pub is_gone: bool,
+    pub is_forgotten: bool,
     pub was_skipped: bool,
     /// Whether the new revision protects the old resource, which it can do even if it no longer contains it.
     pub is_protected: bool,
@@ -67,6 +68,13 @@ impl<'a> RevisionNode<'a> {
     pub fn sources(self) -> &'a Sources {
         const NONE: &Sources = &Sources::new();
         self.revision.sources.get(&self.resource().address).unwrap_or(NONE)
+    }
+
+    /// Whether `config` lists the resource under `forget`. An implied resource is forgotten along with any of its users.
+    fn is_forgotten_by(self, config: &Config) -> bool {
+        let graph = &self.revision.graph;
+        let users = graph.dag.dependents(self.node).filter(|_| self.resource().implied);
+        users.chain([self.node]).any(|node| config.forget.contains(&graph.nodes[node].address))
     }
 
     /// Whether the resource is skipped. An implied resource is skipped if all of its users are.
@@ -103,8 +111,9 @@ pub(super) fn pairs<'a>(old: Option<&'a Revision<'a>>, new: &'a Revision<'a>) ->
         let was_skipped = old.is_some_and(RevisionNode::is_skipped);
         let is_protected = (present && RevisionNode::resource(subject).meta.protect)
             || old.is_some_and(|old| new.config.protection_of(old.resource().address.as_str(), &state).is_some());
+        let is_forgotten = !present && RevisionNode::is_forgotten_by(subject, new.config);
         let new = present.then_some(subject);
-        Pair { old, new, subject, old_cluster, is_replaced: false, is_gone, was_skipped, is_protected }
+        Pair { old, new, subject, old_cluster, is_replaced: false, is_gone, is_forgotten, was_skipped, is_protected }
     };
 
     let (mut pairs, mut claimed) = (Vec::new(), HashSet::new());
@@ -123,14 +132,11 @@ pub(super) fn pairs<'a>(old: Option<&'a Revision<'a>>, new: &'a Revision<'a>) ->
     pairs
 }
 
-pub(super) fn targeted<'a>(mut pairs: Vec<Pair<'a>>, targets: &[String]) -> Result<Vec<Pair<'a>>, Diagnostic> {
-    let covers = |target: &String, pair: &Pair| pair.subject().address.is_within(target);
-    if let Some(unknown) = targets.iter().find(|target| !pairs.iter().any(|pair| covers(target, pair))) {
-        let known = pairs.iter().map(|pair| pair.subject().address.as_str());
-        return Err(Diagnostic::unknown("resource", unknown, known).within("--target"));
-    }
-    pairs.retain(|pair| targets.is_empty() || targets.iter().any(|target| covers(target, pair)));
-    Ok(pairs)
+pub(super) fn check_forget_list(pairs: &[Pair<'_>], new: &Config) -> Result<(), Vec<Diagnostic>> {
+    let address = |pair: &Pair| Some(pair.old?.resource().address.clone());
+    let removed = pairs.iter().filter(|pair| pair.new.is_none() && !pair.is_forgotten).filter_map(address);
+    let errors = new.forget.misspellings(&Vec::from_iter(pairs.iter().filter_map(address)), &Vec::from_iter(removed));
+    if errors.is_empty() { Ok(()) } else { Err(errors) }
 }
 
 /// Returns the name of the resource's cluster in the new revision. A cluster counts as renamed if its name is dropped

@@ -38,6 +38,7 @@ pub(super) enum ItemKind {
     Module(ModuleSource),
 }
 
+#[derive(Clone)]
 pub(super) enum ModuleSource {
     BuiltIn { name: &'static str, text: &'static str },
     File { path: String, span: Span },

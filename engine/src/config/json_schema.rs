@@ -6,7 +6,7 @@ use super::input::Input;
 use super::module::Module;
 use super::settings::{CLUSTER_KEYS, SECRET_KEYS};
 use super::storage::BACKENDS;
-use super::{KEYS, meta};
+use super::{KEYS, environment, meta};
 use crate::schema::{Field, Shape, TypeSpec, VALUES_FILE};
 use crate::{Diagnostic, Provider};
 
@@ -40,6 +40,16 @@ fn top_key(key: &str, resource: &Json) -> Json {
     let (mut schema, description) = match key {
         "version" => (json!({"enum": [1, "1"]}), "The version of this format"),
         "name" => (shaped(Shape::Text), "The stack's identity. It marks what the stack owns"),
+        "include" => (
+            json!({"type": ["array", "null"], "items": {"type": "string"}}),
+            "Files with more vars, secrets, resources and outputs",
+        ),
+        "environments" => {
+            let keys = Json::from_iter(environment::KEYS.map(|key| (key, top_key(key, resource))));
+            let environment = json!({"type": ["object", "null"], "properties": keys, "additionalProperties": false});
+            (each(environment), "The stacks that share these resources, of which -e chooses one")
+        }
+        "forget" => (shaped(Shape::List(&Shape::Text)), "Resources to stop managing, without deleting anything"),
         "state" => (state(), "Where the state is kept"),
         "mirror" => (shaped(Shape::Registry), "A registry from which all images are pulled"),
         "vars" => (each(json!(true)), "Values that --var and --var-file can override"),

@@ -11,6 +11,7 @@ pub(super) const KEYS: &[Field] = &[
     Field::new("type", Shape::Text).required(),
     Field::new("cluster", Shape::Text),
     Field::new("needs", Shape::List(&Shape::Any)),
+    Field::new("tags", Shape::List(&Shape::Text)),
     Field::new("when", Shape::Any),
     Field::new("for_each", Shape::Any),
     Field::new("timeout", Shape::Duration),
@@ -30,6 +31,7 @@ pub(super) const ORDER_KEYS: [&str; 2] = ["needs", "remove_after"];
 #[derive(Clone, Default)]
 pub(crate) struct Meta {
     pub cluster: Option<String>,
+    pub tags: Vec<String>,
     pub needs: Vec<Address>,
     pub remove_after: Vec<Address>,
     /// The previous batch of a rollout. These addresses only order an apply: they are not stored, and a target does not

@@ -3,9 +3,12 @@
 mod body;
 mod catalogue;
 mod check;
+mod environment;
 mod expand;
 mod fallback;
 mod files;
+mod forget;
+mod include;
 mod input;
 mod json_schema;
 mod meta;
@@ -18,6 +21,7 @@ mod siblings;
 mod static_resource;
 mod storage;
 mod values_files;
+mod vars;
 mod view;
 
 use std::path::{Path, PathBuf};
@@ -26,6 +30,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 pub use catalogue::{InputInfo, ModuleInfo, built_in_modules};
+pub use environment::environments;
 pub use json_schema::json_schema;
 pub(crate) use meta::Meta;
 pub(crate) use resource::Resource;
@@ -37,6 +42,8 @@ use crate::{Cluster, Diagnostic, Provider, SecretSource, Span, Value};
 
 #[derive(Clone, Default)]
 pub struct LoadOptions {
+    /// The environment to compile, which a config with `environments` requires.
+    pub environment: Option<String>,
     /// Files of overrides for `vars`. Later files win.
     pub var_files: Vec<Node>,
     /// The name and value of each `--var`. The value is typed as in YAML, and wins over the files.
@@ -57,16 +64,50 @@ pub struct Config {
     pub(crate) resources: Vec<Arc<Resource>>,
     pub(crate) outputs: Vec<(String, Value)>,
     protections: Vec<protection::Protection>,
+    pub(crate) forget: forget::ForgetList,
 }
 
 const MOST_ERRORS_SHOWN: usize = 100;
 
-const KEYS: [&str; 9] = ["version", "name", "state", "mirror", "vars", "secrets", "clusters", "resources", "outputs"];
+const KEYS: [&str; 12] = [
+    "version",
+    "name",
+    "include",
+    "environments",
+    "state",
+    "mirror",
+    "vars",
+    "secrets",
+    "clusters",
+    "resources",
+    "forget",
+    "outputs",
+];
 
 /// Resolves a path that is written in a file in `dir`.
 fn locate(dir: &Path, home: Option<&Path>, path: &str) -> PathBuf {
     let in_home = path.strip_prefix("~/").and_then(|rest| Some(home?.join(rest)));
     in_home.unwrap_or_else(|| dir.join(path.strip_prefix("./").unwrap_or(path)))
+}
+
+/// The names that a config declares, which the overrides on the command line may use.
+pub struct Declared {
+    pub vars: Vec<String>,
+    pub clusters: Vec<String>,
+}
+
+impl Declared {
+    /// Reads the names from `root`, whose folder is `dir`. Errors are left for [`Config::compile`] to report.
+    pub fn in_config(root: &Node, dir: &Path, environment: Option<&str>) -> Declared {
+        let root = &include::resolve(root, dir, None, &mut Vec::new()).root;
+        let environment = environment::select(root, environment).ok().flatten().map(|entry| &entry.value);
+        let sections = |key| [root].into_iter().chain(environment).filter_map(move |file| file.get(key));
+        let keys = |section: &Node| Vec::from_iter(section.entries().iter().map(|entry| entry.key.clone()));
+        Declared {
+            vars: sections("vars").flat_map(keys).collect(),
+            clusters: sections("clusters").next_back().map(keys).unwrap_or_default(),
+        }
+    }
 }
 
 impl Config {
@@ -78,16 +119,24 @@ impl Config {
         options: &LoadOptions,
     ) -> Result<Config, Vec<Diagnostic>> {
         let mut errors = root.check_keys("the config", &KEYS);
-        let settings = settings::Settings::read(root, options, &mut errors);
+        let included = include::resolve(root, dir, provider.home().as_deref(), &mut errors);
+        let root = &included.root;
+        environment::check(root, &mut errors);
+        let environment = environment::select(root, options.environment.as_deref())
+            .map_err(|error| [&errors[..], &[error]].concat())?;
+        let scope = || scope::Scope::new(provider.home(), options.state_only);
+        let mut settings = settings::Settings::read(&included, environment, scope(), options, &mut errors);
+        environment.inspect(|own| settings.separate_environments(&included, own, scope));
         let body = body::Body::parse(root, provider, &settings.scope.budget, &mut errors);
         let expand::Expansion { mut resources, outputs, protections } =
-            expand::expand(&settings, &body, dir, provider, options.state_only, &mut errors);
+            expand::expand(&settings, &body, (dir, &included.resource_dirs), provider, options.state_only, &mut errors);
         // Once a size limit is hit, the other errors may be caused by it, so only the limit is reported.
         let at_the_top = |error: Diagnostic| error.or_at(&root.span);
         settings.scope.budget.check().map_err(at_the_top)?;
         check::describe_all(&mut resources, &outputs, provider, options.state_only, &mut errors).map_err(at_the_top)?;
         errors.extend(check::deep_outputs(root, &outputs));
         let config = Config {
+            forget: forget::ForgetList::read(root, &settings.scope, &resources, &mut errors),
             name: settings.name,
             dir: dir.to_owned(),
             storage: settings.storage,

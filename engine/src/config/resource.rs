@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::expr::{self, Bindings, Read, Reference};
 use crate::provider::{Description, Facts, Failure, ResourceConfig};
 use crate::schema::{self, TypeSpec};
+use crate::selection::Candidate;
 use crate::yaml::Node;
 use crate::{Address, Diagnostic, Span, Value};
 
@@ -38,6 +39,10 @@ pub(crate) struct Resource {
 impl Resource {
     pub fn empty_description() -> Description {
         Description { identity: None, outputs: Value::invalid(), facts: Facts::default(), implied: Vec::new() }
+    }
+
+    pub fn as_candidate(&self) -> Candidate<'_> {
+        Candidate { address: &self.address, tags: &self.meta.tags, cluster: self.meta.cluster.as_deref() }
     }
 
     pub fn timeout(&self) -> Duration {
@@ -97,6 +102,16 @@ impl Resource {
     /// Returns the inputs as the user wrote them, on the resource or on the call of its built-in module.
     pub fn written(&self) -> Option<&Node> {
         if self.node.span.is_built_in() { self.arguments.as_ref() } else { Some(&self.node) }
+    }
+
+    /// Like [`Resource::explain`], but points at the input's key, and returns `None` for an input that comes from a
+    /// built-in module, or that only holds a YAML anchor.
+    pub fn explain_if_written(&self, failure: Failure) -> Option<Diagnostic> {
+        match self.written().and_then(|node| node.entry_at(&failure.field)) {
+            _ if failure.diagnostic.span().is_some() => Some(self.explain(failure)),
+            Some(entry) => (!entry.has_anchor()).then(|| failure.diagnostic.at(&entry.key_span).within(&self.address)),
+            None => self.built_in.is_none().then(|| self.explain(failure)),
+        }
     }
 
     /// Turns a failure into a diagnostic that names the resource and points at the nearest line that the user wrote.

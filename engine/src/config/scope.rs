@@ -1,15 +1,17 @@
 //! The names, such as `vars` and `each`, that expressions can read while a file is compiled.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
 
+use super::vars::Vars;
 use crate::expr::{self, Reference};
 use crate::limits::Budget;
 use crate::schema::Shape;
 use crate::yaml::Node;
-use crate::{Diagnostic, Span, Value};
+use crate::{Diagnostic, Source, Span, Value};
 
 #[derive(Clone, Default)]
 pub(super) struct Scope<'a> {
@@ -18,12 +20,20 @@ pub(super) struct Scope<'a> {
     siblings: Option<&'a HashMap<String, Value>>,
     /// The size budget, which all scopes of a config share.
     pub budget: Rc<Budget>,
+    /// The folder that `~` stands for in the path of a `file`.
+    home: Option<PathBuf>,
+    /// Whether a `file` that cannot be read is unknown, and not an error.
+    ignores_missing_files: bool,
 }
 
 impl<'a> Scope<'a> {
+    pub fn new(home: Option<PathBuf>, ignores_missing_files: bool) -> Scope<'static> {
+        Scope { home, ignores_missing_files, ..Scope::default() }
+    }
+
     /// Returns a scope with no names and the same budget.
     pub fn blank(&self) -> Scope<'static> {
-        Scope { budget: self.budget.clone(), ..Scope::default() }
+        Scope { budget: self.budget.clone(), ..Scope::new(self.home.clone(), self.ignores_missing_files) }
     }
 
     pub fn with(mut self, name: &'static str, value: Value) -> Scope<'a> {
@@ -32,7 +42,7 @@ impl<'a> Scope<'a> {
     }
 
     pub fn among<'b>(&self, siblings: &'b HashMap<String, Value>) -> Scope<'b> {
-        Scope { names: self.names.clone(), siblings: Some(siblings), budget: self.budget.clone() }
+        Scope { names: self.names.clone(), siblings: Some(siblings), ..self.blank() }
     }
 
     /// Whether `section`, such as `vars`, declares `name` in this scope.
@@ -73,16 +83,16 @@ impl<'a> Scope<'a> {
         })
     }
 
-    /// Adds `vars` to the scope. Each var may read those above it.
-    pub fn with_vars(mut self, declared: Option<&Node>, overrides: &Value, errors: &mut Vec<Diagnostic>) -> Scope<'a> {
-        errors.extend(declared.and_then(|node| node.check_map("`vars`")));
+    /// Adds `vars` to the scope. Each var may read those that the first layer declares above it.
+    pub fn with_vars(mut self, vars: &Vars<'_>, errors: &mut Vec<Diagnostic>) -> Scope<'a> {
+        errors.extend(vars.sections.iter().filter_map(|node| node.check_map("`vars`")));
         self = self.with("vars", Value::map::<String>([]));
-        for entry in declared.map_or(&[][..], Node::entries) {
-            let value = overrides.entry(&entry.key).cloned().unwrap_or_else(|| self.evaluate(&entry.value, errors));
-            if self.budget.stops_at(&entry.key_span) {
+        for (name, layers) in vars.by_name() {
+            let value = vars.value(name, &layers, |entry| self.evaluate(&entry.value, errors));
+            if self.budget.stops_at(&layers[0].key_span) {
                 break;
             }
-            self.names["vars"].push_entry(&entry.key, value);
+            self.names["vars"].push_entry(name, value);
         }
         self
     }
@@ -93,6 +103,7 @@ impl<'a> Scope<'a> {
                 let known = self.names.keys().copied().chain(self.siblings.map(|_| "resources"));
                 let error = Diagnostic::unknown("name", name, known).at(span);
                 match name.as_str() {
+                    "env" => error.help("`env` exists only in a config with `environments`; pass it to a module"),
                     "each" => error.help("`each` exists only in a resource with `for_each`"),
                     "self" | "conditions" => {
                         error.help("in `ready` and `failed`, leave out `${{ }}`; elsewhere, only `until` has `self`")
@@ -107,6 +118,14 @@ impl<'a> Scope<'a> {
             (Reference::Sibling(_), None) => Err(Diagnostic::error("resources cannot be read here")
                 .at(span)
                 .help("read it in a resource or an output")),
+            (Reference::File(path), _) => {
+                let folder = span.folder().ok_or_else(|| Diagnostic::error("`file` cannot be used here").at(span))?;
+                match Source::read(&super::locate(folder, self.home.as_deref(), path)) {
+                    Ok(source) => Ok(Some(source.text().into())),
+                    Err(_) if self.ignores_missing_files => Ok(Some(Value::unknown())),
+                    Err(error) => Err(error.at(span)),
+                }
+            }
             (Reference::Item, _) => {
                 Err(Diagnostic::error("`item` exists only in `map`").at(span).help("write `list | map(item.name)`"))
             }

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::LoadOptions;
+use super::include::Included;
 use super::scope::Scope;
 use super::storage::Storage;
+use super::vars::Vars;
+use super::{LoadOptions, environment};
 use crate::expr::Reference;
 use crate::schema::{Field, Shape, names, parse_duration};
-use crate::yaml::{self, Entry, Node};
+use crate::yaml::{Entry, Node};
 use crate::{Cluster, Context, Diagnostic, SecretCommand, SecretSource, Span, Value};
 
 /// The default timeout is long enough for the user to answer a prompt.
@@ -46,19 +48,36 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub fn read(root: &Node, options: &LoadOptions, errors: &mut Vec<Diagnostic>) -> Settings {
+    /// Reads the settings of `environment`, or those of a config that has none. `scope` has no names yet.
+    pub fn read(
+        config: &Included,
+        environment: Option<&Entry>,
+        scope: Scope<'static>,
+        options: &LoadOptions,
+        errors: &mut Vec<Diagnostic>,
+    ) -> Settings {
+        let root = &config.root;
         check_version(root, errors);
-        let secrets = section(root, "secrets", errors);
-        let references =
-            secrets.iter().map(|entry| (&entry.key, Reference::Secret(entry.key.clone()).at(&entry.key_span)));
-        let overrides = var_overrides(root, options, errors);
-        let scope =
-            Scope::default().with("secrets", Value::map(references)).with_vars(root.get("vars"), &overrides, errors);
-        let secrets =
-            secrets.iter().filter_map(|entry| Some((entry.key.clone(), secret(entry, &scope, errors)?))).collect();
+        let files = || [root].into_iter().chain(environment.map(|entry| &entry.value));
+        // An environment's `clusters`, `state` and `mirror` replace those of the config.
+        let file_with = |key| files().rfind(|file| file.entry(key).is_some()).unwrap_or(root);
+
+        let secrets = files().flat_map(|file| section(file, "secrets", errors));
+        let secrets: IndexMap<&String, &Entry> = secrets.map(|entry| (&entry.key, entry)).collect();
+        let references = secrets.values().map(|it| (&it.key, Reference::Secret(it.key.clone()).at(&it.key_span)));
+        let scope = environment.into_iter().fold(scope, |scope, entry| scope.with("env", entry.key.as_str().into()));
+        let vars = Vars::of(files().filter_map(|file| file.get("vars"))).overridden(options, errors);
+        let scope = scope.with("secrets", Value::map(references)).with_vars(&vars, errors);
+        let read = |entry: &Entry| {
+            let is_overridden =
+                environment.is_some_and(|it| it.value.entry_at(&["secrets".into(), entry.key.clone()]).is_some());
+            let dir = config.secret_dirs.get(&entry.key).filter(|_| !is_overridden);
+            Some((entry.key.clone(), secret(entry, dir, &scope, errors)?))
+        };
+        let secrets = secrets.into_values().filter_map(read).collect();
 
         let (mut clusters, mut values) = (IndexMap::new(), Vec::new());
-        for entry in section(root, "clusters", errors) {
+        for entry in section(file_with("clusters"), "clusters", errors) {
             let (cluster, value) = cluster(entry, &scope, options, errors);
             values.extend((!cluster.gone).then_some((&entry.key, value)));
             clusters.insert(entry.key.clone(), cluster);
@@ -68,13 +87,26 @@ impl Settings {
         }
         let cluster_values = Value::map(values);
         Settings {
-            name: name(root, &scope, errors),
-            storage: Storage::read(root.get("state"), &scope, &clusters, errors),
-            mirror: scope.fixed(root, "mirror", Shape::Registry, errors),
+            name: name(root, environment, &scope, errors),
+            storage: Storage::read(file_with("state").get("state"), &scope, &clusters, errors),
+            mirror: scope.fixed(file_with("mirror"), "mirror", Shape::Registry, errors),
             clusters,
             secrets,
             scope: scope.with("clusters", cluster_values.clone()),
             cluster_values,
+        }
+    }
+
+    /// Tells each cluster which other environments must not be installed on it: all that the config does not put on
+    /// the same context. Flags are ignored here, so that none can make two environments look as if they shared one.
+    pub fn separate_environments(&mut self, config: &Included, own: &Entry, scope: impl Fn() -> Scope<'static>) {
+        let as_written = |it| Settings::read(config, Some(it), scope(), &LoadOptions::default(), &mut Vec::new());
+        let ours = as_written(own).clusters;
+        for other in environment::all(&config.root).iter().filter(|other| other.key != own.key).map(as_written) {
+            for (cluster, written) in self.clusters.values_mut().zip(ours.values()) {
+                let is_shared = other.clusters.values().any(|theirs| theirs.has_same_context(written));
+                cluster.foreign_stacks.extend((!is_shared).then(|| other.name.clone()));
+            }
         }
     }
 }
@@ -98,12 +130,13 @@ fn check_version(root: &Node, errors: &mut Vec<Diagnostic>) {
     }
 }
 
-fn name(root: &Node, scope: &Scope, errors: &mut Vec<Diagnostic>) -> String {
+fn name(root: &Node, environment: Option<&Entry>, scope: &Scope, errors: &mut Vec<Diagnostic>) -> String {
     let Some(node) = root.get("name") else {
         errors.push(Diagnostic::error("`name` is missing").at(&root.span).help("name the stack, as in `name: prod`"));
         return String::new();
     };
     let Some(name) = scope.fixed(root, "name", Shape::Text, errors).to_text() else { return String::new() };
+    let name = environment.map_or(name.clone(), |environment| format!("{name}-{}", environment.key));
     if !is_label(&name) {
         let error = Diagnostic::error(format!("`{name}` cannot name a stack")).at(&node.span);
         errors.push(error.help(LABEL_RULE));
@@ -118,37 +151,13 @@ pub(super) fn is_label(name: &str) -> bool {
     name.len() <= 63 && name.starts_with(plain) && name.ends_with(plain) && name.chars().all(|c| plain(c) || c == '-')
 }
 
-fn var_overrides(root: &Node, options: &LoadOptions, errors: &mut Vec<Diagnostic>) -> Value {
-    let declared: Vec<&str> =
-        root.get("vars").map_or(&[][..], Node::entries).iter().map(|entry| entry.key.as_str()).collect();
-    let mut overrides = Vec::new();
-    for file in &options.var_files {
-        errors.extend(file.check_keys("a file of vars", &declared));
-        overrides.extend(file.entries().iter().map(|entry| (&entry.key, entry.value.to_value())));
-    }
-    for (name, text) in &options.vars {
-        if !declared.contains(&name.as_str()) {
-            errors.push(Diagnostic::unknown("var", name, declared.iter().copied()).within("--var"));
-        }
-        let default = root.get("vars").and_then(|vars| vars.get(name));
-        let value = if text.is_empty() || default.is_some_and(|default| default.span.text().starts_with(['"', '\''])) {
-            // A quoted default makes the var a string, whatever the override looks like.
-            text.as_str().into()
-        } else if text.starts_with(['[', '{', '"', '\'']) {
-            let node = yaml::single(&crate::Source::new(format!("--var {name}"), text), yaml::Duplicates::Refuse);
-            node.map(|node| node.to_value()).unwrap_or_else(|error| {
-                errors.push(error);
-                Value::invalid()
-            })
-        } else {
-            yaml::plain_scalar(text)
-        };
-        overrides.push((name, value));
-    }
-    Value::map(overrides)
-}
-
-fn secret(entry: &Entry, scope: &Scope, errors: &mut Vec<Diagnostic>) -> Option<(SecretSource, Span)> {
+/// Reads a secret's source. `dir` is the folder of its file, unless that is the config itself.
+fn secret(
+    entry: &Entry,
+    dir: Option<&PathBuf>,
+    scope: &Scope,
+    errors: &mut Vec<Diagnostic>,
+) -> Option<(SecretSource, Span)> {
     let (node, before) = (&entry.value, errors.len());
     if node.is_map() {
         errors.extend(node.check_keys("a secret", &names(SECRET_KEYS)));
@@ -157,7 +166,9 @@ fn secret(entry: &Entry, scope: &Scope, errors: &mut Vec<Diagnostic>) -> Option<
     let (variable, path) = (text("env"), text("file"));
     let source = match (variable, path, secret_command(node, scope, errors)) {
         (Some(variable), None, None) => SecretSource::Env(variable),
-        (None, Some(path), None) => SecretSource::File(path.into()),
+        (None, Some(path), None) => SecretSource::File(
+            dir.filter(|_| !path.starts_with('~')).map_or(path.clone().into(), |dir| dir.join(&path)),
+        ),
         (None, None, Some(command)) => SecretSource::Command(command),
         _ => {
             let error = Diagnostic::error(format!("the secret `{}` needs one source", entry.key)).at(&entry.key_span);
@@ -227,6 +238,7 @@ fn cluster(entry: &Entry, scope: &Scope, options: &LoadOptions, errors: &mut Vec
             kubeconfig,
             home_namespace,
             gone,
+            foreign_stacks: Vec::new(),
             span: Some(entry.key_span.clone()),
         },
         value,

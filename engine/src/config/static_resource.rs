@@ -1,12 +1,13 @@
 //! The resources as far as they are known from the config alone, for commands that need no cluster.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Config, Resource};
 use crate::expr::{self, Reference};
 use crate::provider::{Failure, ResourceConfig};
-use crate::{Diagnostic, Provider, Span, Value, redact, schema};
+use crate::{Diagnostic, Provider, Selection, Span, Value, redact, schema};
 
+#[derive(Clone)]
 pub struct StaticResource<'a> {
     stack: &'a Config,
     resource: &'a Resource,
@@ -26,7 +27,45 @@ impl Config {
     }
 }
 
+impl Config {
+    /// Returns an error for each of `patterns`, which `flag` gave, that matches no address.
+    pub fn unmatched(&self, flag: &str, patterns: &[String]) -> Vec<Diagnostic> {
+        crate::selection::unmatched(flag, patterns, &Vec::from_iter(self.resources.iter().map(|it| it.as_candidate())))
+    }
+
+    /// Returns the resources that `selection` covers and that an apply may write. Of several that share one identity,
+    /// only the first is returned. The errors are those of [`crate::Comparison::unmatched`].
+    pub fn selected_resources(&self, selection: &Selection) -> (Vec<StaticResource<'_>>, Vec<Diagnostic>) {
+        let errors = selection.check(&Vec::from_iter(self.resources.iter().map(|it| it.as_candidate())));
+        let mut resources = Vec::from_iter(self.static_resources().filter(|StaticResource { resource, .. }| {
+            !resource.meta.skip && !resource.spec.reads_only && selection.covers(resource.as_candidate())
+        }));
+        let identity = |it: &Resource| Some((it.meta.cluster.clone(), it.spec.name, it.description.identity.clone()?));
+        let (mut seen, owners) = (HashSet::new(), resources.iter().filter(|it| !it.resource.defers_to_duplicates()));
+        let owned = HashSet::<_>::from_iter(owners.filter_map(|it| identity(it.resource)));
+        resources.retain(|StaticResource { resource, .. }| {
+            identity(resource)
+                .is_none_or(|it| !(resource.defers_to_duplicates() && owned.contains(&it)) && seen.insert(it))
+        });
+        (resources, errors)
+    }
+}
+
 impl StaticResource<'_> {
+    pub fn cluster(&self) -> Option<&str> {
+        self.resource.meta.cluster.as_deref()
+    }
+
+    /// Whether the resource has a `when` that depends on live values.
+    pub fn is_conditional(&self) -> bool {
+        !self.resource.meta.when.is_empty()
+    }
+
+    /// Locates a warning about one input. Returns `None` unless the user wrote that input.
+    pub fn explain_if_written(&self, failure: Failure) -> Option<Diagnostic> {
+        self.resource.explain_if_written(failure)
+    }
+
     pub fn address(&self) -> &crate::Address {
         &self.resource.address
     }

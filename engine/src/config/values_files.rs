@@ -109,6 +109,11 @@ impl Loader<'_> {
         let (path, is_set) = (settings.get("path"), |key| settings.get(key).as_bool() == Some(true));
         let written = path.as_str().unwrap_or_default();
         let documents = if is_set("optional") && matches!(self.locate(written).try_exists(), Ok(false)) {
+            if written.contains(['*', '?']) {
+                let error =
+                    Diagnostic::error(format!("`{written}` has a wildcard, which `values_files` does not expand"));
+                return Err(error.help("name each file, in the order in which they apply"));
+            }
             Value::list([])
         } else if is_set("expressions") {
             self.evaluate(written, errors)?

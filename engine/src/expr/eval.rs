@@ -144,7 +144,22 @@ impl Evaluator<'_> {
         Ok(Value::list(results))
     }
 
+    fn file(&self, path: &Value, span: &Span) -> Result<Value, EvalError> {
+        let path = self.value(path)?;
+        if path.has_invalid() {
+            return Ok(path);
+        }
+        let Some(path) = path.to_text().filter(|_| !path.has_secret()) else {
+            let error = Diagnostic::error("`file` needs a path that is known before planning").at(span);
+            return Err(error.help("build it from vars, cluster labels and fixed text").into());
+        };
+        self.value(&Reference::File(path).at(span))
+    }
+
     fn call(&self, op: Op, arguments: &[Value], span: &Span) -> Result<Value, EvalError> {
+        if let (Op::Function(Function::File), [path]) = (op, arguments) {
+            return self.file(path, span);
+        }
         if let (Op::Function(Function::Map), [items, body]) = (op, arguments) {
             return self.map(items, body, span);
         }

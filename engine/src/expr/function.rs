@@ -7,12 +7,13 @@ use serde_json::Value as Json;
 use super::operator::{EvalError, text_of};
 use crate::value::Data;
 pub(super) use crate::value::Function;
-use crate::{Diagnostic, Value};
+use crate::yaml::{self, Duplicates};
+use crate::{Diagnostic, Source, Span, Value};
 
 const MANY: usize = usize::MAX;
 
 /// Each row holds the name, the function, the minimum and maximum number of arguments, and an example.
-const TABLE: [(&str, Function, usize, usize, &str); 28] = [
+const TABLE: [(&str, Function, usize, usize, &str); 31] = [
     ("after", Function::After, 2, MANY, "\"name\" | after(resources.other)"),
     ("b64decode", Function::Base64Decode, 1, 1, "text | b64decode"),
     ("b64encode", Function::Base64Encode, 1, 1, "text | b64encode"),
@@ -20,8 +21,10 @@ const TABLE: [(&str, Function, usize, usize, &str); 28] = [
     ("csv", Function::Csv, 1, 1, "list | csv"),
     ("default", Function::Default, 2, 2, "vars.name | default(\"x\")"),
     ("excluding", Function::Excluding, 2, 2, "list | excluding(\":\")"),
+    ("file", Function::File, 1, 1, "file(\"ca.pem\")"),
     ("flatten", Function::Flatten, 1, 1, "lists | flatten"),
     ("from_json", Function::FromJson, 1, 1, "text | from_json"),
+    ("from_yaml", Function::FromYaml, 1, 1, "text | from_yaml"),
     ("int", Function::Int, 1, 1, "text | int"),
     ("join", Function::Join, 2, 2, "list | join(\",\")"),
     ("keys", Function::Keys, 1, 1, "map | keys"),
@@ -37,6 +40,7 @@ const TABLE: [(&str, Function, usize, usize, &str); 28] = [
     ("split", Function::Split, 2, 2, "text | split(\",\")"),
     ("string", Function::Text, 1, 1, "number | string"),
     ("to_json", Function::ToJson, 1, 1, "value | to_json"),
+    ("to_yaml", Function::ToYaml, 1, 1, "value | to_yaml"),
     ("trim", Function::Trim, 1, 1, "text | trim"),
     ("upper", Function::Upper, 1, 1, "text | upper"),
     ("values", Function::Values, 1, 1, "map | values"),
@@ -123,6 +127,13 @@ impl Function {
             Function::FromJson => {
                 serde_json::from_str::<Json>(&text(0)?).map_err(|_| self.misuse("invalid JSON"))?.into()
             }
+            Function::FromYaml => {
+                // The parser's own error is dropped, because it would quote the text, which may be secret.
+                let node = yaml::single(&Source::new("", text(0)?), Duplicates::LastWins).map_err(|error| {
+                    self.misuse(&format!("text whose line {} is not valid YAML", error.span().map_or(1, Span::line)))
+                })?;
+                node.to_value()
+            }
             Function::Int => {
                 Json::from(text(0)?.trim().parse::<i64>().map_err(|_| self.misuse("what is not a whole number"))?)
                     .into()
@@ -135,6 +146,7 @@ impl Function {
             Function::Replace => text(0)?.replace(&text(1)?, &text(2)?).into(),
             Function::Split => Value::list(text(0)?.split(&text(1)?).map(Value::from)),
             Function::ToJson => subject.reveal().to_string().into(),
+            Function::ToYaml => yaml::to_string(&subject.reveal().into()).into(),
             Function::Trim => text(0)?.trim().into(),
             Function::Upper => text(0)?.to_uppercase().into(),
             _ => text(0)?.into(),

@@ -15,7 +15,7 @@ pub(super) fn estimated_size(op: Op, arguments: &[Value]) -> usize {
         // The items of `[a, a, a]` share their memory only until they are copied or written out.
         (Op::Function(Function::Flatten | Function::Compact | Function::Merge), _) => all(),
         _ if !arguments.iter().all(Value::is_known) => 0,
-        (Op::Join | Op::Function(Function::ToJson | Function::Excluding), _) => all(),
+        (Op::Join | Op::Function(Function::ToJson | Function::ToYaml | Function::Excluding), _) => all(),
         (Op::Function(Function::Replace), _) => matches().saturating_mul(text(2).len()),
         (Op::Function(Function::Split), _) => matches().saturating_mul(VALUE_BYTES),
         (Op::Function(Function::Join), [list, _]) => {

@@ -18,6 +18,7 @@ impl Expression {
             Reference::Item => {
                 Err(Diagnostic::error("`item` exists only in `map`").help("write `list | map(item.name)`"))
             }
+            Reference::File(_) => Err(Diagnostic::error("`file` cannot be used here")),
             _ => Err(Diagnostic::unknown("name", "resources", names.iter().copied())),
         };
         let mut errors = Vec::new();

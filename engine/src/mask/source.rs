@@ -76,6 +76,8 @@ fn flag_value_start(line: &str) -> Option<usize> {
 fn url_credentials_start(line: &str) -> Option<usize> {
     let mut authorities = line.match_indices("://").map(|(at, marker)| at + marker.len()).peekable();
     let query = authorities.peek().and_then(|start| Some(start + line[*start..].find('?')? + 1));
+    // A git source's query holds only the ref.
+    let query = query.filter(|at| !line[*at..].starts_with("ref=") || line[*at..].contains(['&', '?']));
     let has_login = |start: &usize| line[*start..].split(['/', ' ']).next().is_some_and(|it| it.contains('@'));
     authorities.find(has_login).into_iter().chain(query).min()
 }
@@ -89,6 +91,8 @@ mod tests {
         for (text, expected) in [
             ("  pasword: hüñ\nname: x\n", "  pasword: *****\nname: x\n"),
             ("a: {user: u, postgresPassword: p}", "a: {user: u, postgresPassword: **"),
+            ("a: git+https://h/a?ref=v1", "a: git+https://h/a?ref=v1"),
+            ("a: https://h/a?ref=v1&t=x", "a: https://h/a?**********"),
             ("flags: --set db.password=abc", "flags: --set db.password=***"),
             ("flags: --password abc", "flags: --password ***"),
             ("token: |\n  abc\n\n  d\nname: x", "token: *\n  ***\n\n  *\nname: x"),

@@ -106,7 +106,11 @@ impl Connections {
             };
             let connected = match connection {
                 Ok(connection) => {
-                    self.verify(cluster.as_ref(), connection).map_err(|error| errors.push(locate(error))).ok()
+                    let verified = async {
+                        check_environment(cluster.as_ref(), &connection).await?;
+                        self.verify(cluster.as_ref(), connection)
+                    };
+                    verified.await.map_err(|error| errors.push(locate(error))).ok()
                 }
                 Err(error) => {
                     self.unreachable.push(locate(error));
@@ -186,4 +190,18 @@ impl Connections {
             record,
         })
     }
+}
+
+/// Fails before a first apply to a cluster that belongs to another environment of the config. After that apply, the
+/// cluster's id in the state is the guard.
+async fn check_environment(cluster: Option<&Cluster>, connection: &Connection) -> Result<(), Diagnostic> {
+    for other in cluster.filter(|_| connection.stack_record.is_none()).into_iter().flat_map(|it| &it.foreign_stacks) {
+        if connection.handle.has_stack(other).await? {
+            let error =
+                format!("context `{}` leads to a cluster of another environment, `{other}`", connection.context);
+            let help = "point it at the right cluster; to share one, write the same `context` for both environments";
+            return Err(Diagnostic::error(error).help(help));
+        }
+    }
+    Ok(())
 }

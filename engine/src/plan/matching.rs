@@ -109,6 +109,8 @@ fn instances(address: &str) -> impl Iterator<Item = &str> {
 pub(super) struct RecordPlan {
     /// The records that remain.
     pub kept: HashSet<String>,
+    /// The kept records that the config lists under `forget`.
+    pub forgotten: HashSet<String>,
     /// The kept records that this run writes again, so that their stored `provides` and `requires` no longer count.
     pub rewritten: HashSet<String>,
     /// The records whose resource in the config is targeted, even if the record has another address.
@@ -137,14 +139,14 @@ pub(super) fn plan_records(
         (0..nodes.len()).partition(|node| matches!(nodes[*node].decision, Decision::Manage(_)));
     for node in managed.into_iter().chain(rest) {
         let (resource, matched) = (&graph.nodes[node], &matches[node]);
-        if options.covers(&resource.address) {
+        if options.selection.covers(resource.as_candidate()) {
             record_plan.targeted.extend(matched.prior.iter().chain(&matched.replaces).cloned());
         }
         record_plan
             .protected
             .extend(matched.prior.clone().filter(|_| resource.meta.protect).map(|prior| (prior, node)));
         let left_alone = match nodes[node].decision {
-            Decision::Skipped if options.destroy && !resource.meta.skip => continue,
+            Decision::Skipped if options.destroy && !options.skips(resource) => continue,
             Decision::Skipped | Decision::Blocked => true,
             Decision::Manage(_) => false,
             Decision::Disabled | Decision::Share(_) | Decision::Read(_) => continue,
@@ -185,5 +187,9 @@ pub(super) fn plan_records(
             record_plan.replaced.entry(address.to_owned()).or_insert(node);
         }
     }
+    let excluded = state.resources.iter().filter(|(address, record)| {
+        options.excludes_record(address, record) && !record_plan.replaced.contains_key(*address)
+    });
+    record_plan.kept.extend(excluded.map(|(address, _)| address.clone()));
     record_plan
 }

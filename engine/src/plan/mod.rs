@@ -11,6 +11,7 @@ mod connections;
 pub(crate) mod deletions;
 mod disown;
 mod eval_context;
+mod forget;
 mod implied;
 pub(crate) mod matching;
 mod removal;
@@ -45,16 +46,15 @@ use crate::config::Resource;
 use crate::graph::{Discovered, Edge, FactIndex, Graph};
 use crate::outcome::deleted_uids;
 use crate::provider::{ObjectChange, PrefetchHint, RemovalOptions};
-use crate::{Address, Config, Diagnostic, Provider, Reason, Uncompared, UncomparedReason, Value};
+use crate::{Address, Config, Diagnostic, Provider, Reason, Selection, Uncompared, UncomparedReason, Value};
 
 #[derive(Clone, Default)]
 pub struct PlanOptions {
     pub destroy: bool,
-    /// The addresses to plan, each with its instances and its module's resources. An empty list means all.
-    pub targets: Vec<String>,
+    pub selection: Selection,
     /// Whether to continue if a cluster holds a stack of this name that belongs to another state.
     pub adopt: bool,
-    /// The addresses to destroy and recreate even if nothing has changed. They are matched like `targets`.
+    /// The addresses to destroy and recreate even if nothing has changed. They are matched like targets.
     pub replace: Vec<String>,
     pub removal: RemovalOptions,
     /// Whether to include the object bodies of a first install.
@@ -196,7 +196,7 @@ async fn plan_pass(
     select::check_addresses(&by_name, &state, options)?;
     let wanted = select::wanted(&by_name, config, options, &targets.addresses);
     // A targeted destroy needs only the clusters from which it removes something.
-    if !options.destroy || options.targets.is_empty() {
+    if !options.destroy || options.selection.is_all() {
         connections.connect(select::clusters(&by_name, &wanted, config, options), provider).await?;
     }
     let graph = Graph::build_with(&discovered, config, provider, |cluster| connections.cluster_id(cluster))?;
@@ -205,7 +205,7 @@ async fn plan_pass(
     } else {
         select::wanted(&graph, config, options, &targets.addresses)
     };
-    let outputs = if options.destroy || !options.targets.is_empty() { Vec::new() } else { config.outputs.clone() };
+    let outputs = if options.destroy || !options.selection.is_all() { Vec::new() } else { config.outputs.clone() };
 
     let mut matches = matching::match_records(&graph, &state);
     replace::mark(&graph, &active, &mut matches, options);
@@ -218,7 +218,7 @@ async fn plan_pass(
         let shared = Arc::new(eval);
         nodes = walk::walk(&shared, &active, &matches, &state, &affected, options, nodes).await?;
         eval = Arc::into_inner(shared).ok_or_else(|| Diagnostic::error("planning left a task running"))?;
-        let record_plan = matching::plan_records(&eval.graph, &nodes, &matches, &state, options);
+        let mut record_plan = matching::plan_records(&eval.graph, &nodes, &matches, &state, options);
         let edges = eval.graph.dag.edges().count();
         let (index, inferred) = infer_edges(&mut eval.graph, &nodes, &record_plan.survives, &active);
         if affected.link(&mut eval.graph, &nodes) {
@@ -232,8 +232,8 @@ async fn plan_pass(
         }
         // An added target may provide what is missing, so implied resources are added only once the targets are
         // complete.
-        let walked = Walked { eval: &eval, nodes: &nodes, active: &active, matches: &matches, state: &state };
-        if (!options.targets.is_empty() && targets.extend(&walked, provider).await)
+        let walked = Walked { eval: &eval, nodes: &nodes, active: &active, matches: &matches, state: &state, options };
+        if (!options.selection.is_all() && targets.extend(&walked, provider).await)
             || implied::discover(&eval.graph, &nodes, &index, &state, provider, &mut discovered)
         {
             let (earlier, connections) = (reusable(&eval.graph, nodes, &matches), eval.connections);
@@ -254,8 +254,12 @@ async fn plan_pass(
         }
 
         let mut warnings = Vec::new();
+        forget::set_aside(config, &state, &mut record_plan);
         let orphans = removal::orphans(&state, &record_plan, &index, options, &mut warnings);
-        eval.connections.connect(clusters_to_leave(&state, &orphans, options), provider).await?;
+        let forgotten = forget::records(config, &state, &record_plan, &orphans, &index, options)?;
+        eval.connections
+            .connect(clusters_to_leave(&state, &[&orphans[..], &forgotten].concat(), options), provider)
+            .await?;
         eval.connections.connected().for_each(|(_, connected)| connected.handle.begin_planning(&[]));
         let removals = removal::plan(&orphans, config, &state, &record_plan, &eval, &index, options).await?;
         let cascade = Cascade {
@@ -269,6 +273,8 @@ async fn plan_pass(
         };
         let recreations = cascade.recreations(&mut warnings)?;
         if recreations.is_empty() {
+            let forgotten = forgotten.into_iter().map(|address| forget::removal(address, &state, &eval.connections));
+            let removals = Vec::from_iter(removals.into_iter().chain(forgotten));
             break (record_plan, index, inferred, removals, warnings);
         }
         recreations.into_iter().for_each(|node| matches[node].recreate(Reason::Dependency));
@@ -292,6 +298,9 @@ async fn plan_pass(
             .iter()
             .map(|warning| Diagnostic::warning(warning).at(&resource.origin).within(&resource.address));
         warnings.extend(own);
+        if let Decision::Manage(response) = &node.decision {
+            warnings.extend(response.input_warnings.iter().filter_map(|it| resource.explain_if_written(it.clone())));
+        }
     }
     let unprotected = unprotected(&eval.graph, &nodes, &matches, &state);
     warnings.extend(unprotected.iter().map(|node| &eval.graph.nodes[*node]).map(|resource| {
@@ -401,7 +410,7 @@ fn own_state(config: &Config, stored: Option<State>) -> Result<State, Diagnostic
 /// Returns the clusters from which something is removed, and those that hold nothing but the stack record.
 fn clusters_to_leave(state: &State, orphans: &[&String], options: &PlanOptions) -> BTreeSet<ClusterName> {
     let in_use: HashSet<_> = state.resources.values().filter_map(|record| record.cluster.as_ref()).collect();
-    let unused = state.clusters.keys().filter(|name| options.targets.is_empty() && !in_use.contains(name));
+    let unused = state.clusters.keys().filter(|name| options.selection.is_all() && !in_use.contains(name));
     orphans.iter().map(|address| state.resources[*address].cluster.clone()).chain(unused.cloned().map(Some)).collect()
 }
 

@@ -83,7 +83,7 @@ pub(super) fn orphans<'a>(
     }
     // A removal includes the resource's dependents, and the resources in its `remove_after`.
     let targeted = state.resources.keys().filter(|address| {
-        options.covers(&address.as_str().into())
+        options.covers_record(address, &state.resources[*address])
             || record_plan.targeted.contains(*address)
             || record_plan.replaced.contains_key(*address)
     });
@@ -93,7 +93,9 @@ pub(super) fn orphans<'a>(
     });
     removed.retain(|address| state.resources.contains_key(*address) && !record_plan.kept.contains(*address));
     if options.destroy {
-        let skipped = state.resources.keys().filter(|address| record_plan.kept.contains(*address));
+        let is_skipped =
+            |address: &&String| record_plan.kept.contains(*address) && !record_plan.forgotten.contains(*address);
+        let skipped = state.resources.keys().filter(is_skipped);
         let remaining = closure(skipped, |address| {
             // A resource that owns no objects, such as a command, has done its work and needs nothing any more.
             let record = state.resources.get(address).filter(|record| !record.provider_data.objects.is_empty());
@@ -104,7 +106,7 @@ pub(super) fn orphans<'a>(
             .filter(|address| state.resources.contains_key(**address))
             .map(|address| address.as_str())
             .collect();
-        if !names.is_empty() && options.targets.is_empty() {
+        if !names.is_empty() && options.selection.is_all() {
             let warning =
                 Diagnostic::warning(format!("skipped resources stay, with what they need: {}", names.join(", ")));
             warnings.push(warning.help("stop skipping them to destroy them too"));

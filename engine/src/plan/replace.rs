@@ -12,7 +12,7 @@ use crate::{Diagnostic, Reason};
 fn named<'a>(graph: &'a Graph, name: &'a str) -> impl Iterator<Item = usize> + 'a {
     (0..graph.nodes.len()).filter(move |node| {
         let resource = &graph.nodes[*node];
-        resource.address.is_within(name) && !resource.implied && !resource.spec.reads_only
+        resource.address.matches(name) && !resource.implied && !resource.spec.reads_only
     })
 }
 

@@ -1,4 +1,4 @@
-//! Selects the resources and clusters that a run includes, given `skip` and the targets. A "node" is the index of a
+//! Selects the resources and clusters that a run includes, given `skip` and the selection. A "node" is the index of a
 //! resource in the graph.
 
 use std::collections::BTreeSet;
@@ -8,34 +8,42 @@ use egs_state::State;
 use super::PlanOptions;
 use super::connections::ClusterName;
 use super::upstream::Purpose;
+use crate::config::Resource;
 use crate::expr::{self, Read, Reference};
 use crate::graph::{FactIndex, Graph};
+use crate::selection::{self, Candidate};
 use crate::{Address, Config, Diagnostic};
 
 impl PlanOptions {
-    pub(super) fn covers(&self, address: &Address) -> bool {
-        self.targets.is_empty() || self.targets.iter().any(|target| address.is_within(target))
+    /// Whether the run leaves the resource as it is, even if another one needs it.
+    pub(super) fn skips(&self, resource: &Resource) -> bool {
+        resource.meta.skip || self.selection.excludes(resource.as_candidate())
+    }
+
+    pub(super) fn covers_record(&self, address: &str, record: &egs_state::Resource) -> bool {
+        self.selection.covers(candidate(&address.into(), record))
+    }
+
+    pub(super) fn excludes_record(&self, address: &str, record: &egs_state::Resource) -> bool {
+        self.selection.excludes(candidate(&address.into(), record))
     }
 }
 
-/// Fails if a `--target` or `--replace` names nothing in the config or the state.
+fn candidate<'a>(address: &'a Address, record: &'a egs_state::Resource) -> Candidate<'a> {
+    Candidate { address, tags: &[], cluster: record.cluster.as_deref() }
+}
+
+/// Fails if the selection or a `--replace` names nothing in the config or the state.
 pub(super) fn check_addresses(graph: &Graph, state: &State, options: &PlanOptions) -> Result<(), Vec<Diagnostic>> {
-    let configured = graph.nodes.iter().map(|resource| resource.address.clone());
-    let known: BTreeSet<Address> =
-        configured.chain(state.resources.keys().map(|address| address.as_str().into())).collect();
-    let names: BTreeSet<&str> = known.iter().flat_map(|address| [address.as_str(), address.root()]).collect();
-    let given = [("--target", &options.targets), ("--replace", &options.replace)];
-    let errors: Vec<_> = given
-        .into_iter()
-        .flat_map(|(flag, names)| names.iter().map(move |name| (flag, name)))
-        .filter(|(_, name)| !known.iter().any(|address| address.is_within(name)))
-        .map(|(flag, name)| Diagnostic::unknown("resource", name, names.iter().copied()).within(flag))
-        .collect();
+    let addresses = Vec::from_iter(state.resources.keys().map(|address| Address::from(address.as_str())));
+    let recorded = addresses.iter().zip(state.resources.values()).map(|(address, record)| candidate(address, record));
+    let all = Vec::from_iter(graph.nodes.iter().map(|resource| resource.as_candidate()).chain(recorded));
+    let errors = [options.selection.check(&all), selection::unmatched("--replace", &options.replace, &all)].concat();
     if errors.is_empty() { Ok(()) } else { Err(errors) }
 }
 
 fn output_reads(config: &Config, options: &PlanOptions) -> Vec<Read> {
-    let outputs = config.outputs.iter().filter(|_| options.targets.is_empty() && !options.destroy);
+    let outputs = config.outputs.iter().filter(|_| options.selection.is_all() && !options.destroy);
     outputs.flat_map(|(_, value)| expr::reads(value)).collect()
 }
 
@@ -54,8 +62,10 @@ pub(super) fn wanted(graph: &Graph, config: &Config, options: &PlanOptions, extr
     };
     let is_root = |node: &usize| {
         let resource = &nodes[*node];
-        let is_targeted = options.covers(&resource.address) || extra.contains(&resource.address);
-        !resource.meta.skip && is_targeted && (!resource.implied || !options.targets.is_empty())
+        let is_targeted = options.selection.covers(resource.as_candidate()) || extra.contains(&resource.address);
+        !options.skips(resource)
+            && is_targeted
+            && (!resource.implied || !options.selection.targets.is_empty() || extra.contains(&resource.address))
     };
     let mut stack: Vec<usize> = (0..nodes.len()).filter(is_root).chain(read(output_reads(config, options))).collect();
     let mut wanted = vec![false; nodes.len()];
@@ -66,12 +76,12 @@ pub(super) fn wanted(graph: &Graph, config: &Config, options: &PlanOptions, extr
         let suppliers = index.providers_for(node, &graph.cluster_ids[node], &nodes[node].description.facts);
         let before = graph.dag.prerequisites(node).chain(suppliers.iter().map(|(supplier, _)| supplier.node));
         // A skipped chart's namespace is skipped with it, unless another resource needs it.
-        stack.extend(before.filter(|first| !nodes[*first].meta.skip && !nodes[node].meta.skip));
+        stack.extend(before.filter(|first| !options.skips(&nodes[*first]) && !options.skips(&nodes[node])));
         stack.extend(
             graph.nodes[node]
                 .references()
                 .filter_map(|address| graph.position(&address))
-                .filter(|first| !nodes[*first].meta.skip),
+                .filter(|first| !options.skips(&nodes[*first])),
         );
         stack.extend(read(nodes[node].reads()));
     }

@@ -7,7 +7,7 @@ use egs_state::State;
 use futures::stream::{self, StreamExt};
 
 use super::matching::RecordMatch;
-use super::{Decision, EvalContext, LookupResult, Planned};
+use super::{Decision, EvalContext, LookupResult, PlanOptions, Planned};
 use crate::graph::RENDERS_AT_ONCE;
 use crate::{Address, Diagnostic, Provider};
 
@@ -30,6 +30,7 @@ pub(super) struct Walked<'a> {
     pub active: &'a [bool],
     pub matches: &'a [RecordMatch],
     pub state: &'a State,
+    pub options: &'a PlanOptions,
 }
 
 impl ExtraTargets {
@@ -98,7 +99,7 @@ impl<'a> Walked<'a> {
     fn left_out(&self) -> impl Iterator<Item = usize> {
         (0..self.nodes.len()).filter(|node| {
             let resource = &self.eval.graph.nodes[*node];
-            !self.active[*node] && !resource.meta.skip && !resource.spec.reads_only
+            !self.active[*node] && !self.options.skips(resource) && !resource.spec.reads_only
         })
     }
 

@@ -85,7 +85,7 @@ fn applying_one_target_first_changes_nothing_in_the_end() {
         let Some(change) = plan.changes().get(random.below(plan.changes().len().max(1))) else { return };
         stack.target(&[change.address.as_str()]);
         let report = stack.apply();
-        assert!(report.succeeded(), "{:?} {:?}\n{}", stack.options.targets, report.errors, stack.text);
+        assert!(report.succeeded(), "{:?} {:?}\n{}", stack.options.selection.targets, report.errors, stack.text);
         stack.target(&[]);
         stack.converge();
         model.assert_matches(stack);

@@ -59,7 +59,7 @@ impl Stack {
     }
 
     pub fn target(&mut self, addresses: &[&str]) {
-        self.options.targets = addresses.iter().map(|address| address.to_string()).collect();
+        self.options.selection.targets = addresses.iter().map(|address| address.to_string()).collect();
     }
 
     /// Returns an independent copy of the stack, with its own clusters and state.
@@ -115,6 +115,7 @@ impl Stack {
         (contents.log, contents.ticks) = (Vec::new(), 0);
         drop(contents);
         let options = ApplyOptions {
+            commit: None,
             parallelism: self.parallelism.unwrap_or(8),
             stop: Arc::default(),
             allow_data_loss: !self.refuses_data_loss,
@@ -139,7 +140,7 @@ impl Stack {
             self.log(),
             self.text
         );
-        if !self.options.destroy || self.options.targets.is_empty() {
+        if !self.options.destroy || self.options.selection.targets.is_empty() {
             assert_eq!(self.changes(), [""; 0], "the plan after an apply\n{}", self.text);
         }
         report

@@ -23,6 +23,8 @@ pub(crate) enum Reference {
     Secret(String),
     /// The API server address of the named cluster.
     Server(String),
+    /// The text of the file at this path, which is read at compile time.
+    File(String),
     /// `self` in an `until`.
     Own,
     /// `item` in a `map`.
@@ -77,8 +79,11 @@ pub(crate) enum Function {
     Csv,
     Default,
     Excluding,
+    /// The evaluator implements `file` itself, since only the compiler can read files.
+    File,
     Flatten,
     FromJson,
+    FromYaml,
     Int,
     Join,
     Keys,
@@ -97,6 +102,7 @@ pub(crate) enum Function {
     Split,
     Text,
     ToJson,
+    ToYaml,
     Trim,
     Upper,
     Values,

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 pub use read::{Duplicates, documents, single};
 pub(crate) use scalar::plain as plain_scalar;
-pub use write::{quote, write};
+pub use write::{escape_expressions, quote, to_string, write};
 
 use crate::{Diagnostic, Span, Value};
 
@@ -37,6 +37,14 @@ pub struct Entry {
     pub key: String,
     pub key_span: Span,
     pub value: Node,
+}
+
+impl Entry {
+    /// Whether the entry defines a YAML anchor, at any depth.
+    pub fn has_anchor(&self) -> bool {
+        let written = Span::new(&self.key_span.source, self.key_span.range.start..self.value.span.range.end);
+        written.text().contains(" &") || self.value.entries().iter().any(Entry::has_anchor)
+    }
 }
 
 impl Node {
@@ -118,6 +126,16 @@ impl Node {
         }
     }
 
+    /// Returns a copy of a map in which `key` is a map of `entries`.
+    pub(crate) fn with_entries(&self, key: &str, entries: impl IntoIterator<Item = Entry>) -> Node {
+        let span = self.entry(key).map_or(&self.span, |entry| &entry.value.span).clone();
+        let key_span = self.entry(key).map_or(&self.span, |entry| &entry.key_span).clone();
+        let own =
+            Entry { key: key.into(), key_span, value: Node { span, kind: Kind::Map(entries.into_iter().collect()) } };
+        let others = self.entries().iter().filter(|entry| entry.key != key).cloned();
+        Node { span: self.span.clone(), kind: Kind::Map(others.chain([own]).collect()) }
+    }
+
     pub fn is_map(&self) -> bool {
         matches!(self.kind, Kind::Map(_))
     }
@@ -196,7 +214,7 @@ impl Node {
     }
 
     /// Returns the location of the deepest part of `path` that exists.
-    pub(crate) fn locate(&self, path: &[String]) -> Option<&Span> {
+    pub fn locate(&self, path: &[String]) -> Option<&Span> {
         let (step, rest) = path.split_first()?;
         let (node, span) = match self.entry(step) {
             Some(entry) if entry.value.is_map() || entry.value.is_list() => (&entry.value, &entry.key_span),
@@ -204,6 +222,12 @@ impl Node {
             None => self.items().get(step.parse::<usize>().ok()?).map(|item| (item, &item.span))?,
         };
         node.locate(rest).or(Some(span))
+    }
+
+    /// Returns the entry at the end of `path`, if each step is a key that is written out.
+    pub fn entry_at(&self, path: &[String]) -> Option<&Entry> {
+        let (first, rest) = path.split_first()?;
+        rest.iter().try_fold(self.entry(first)?, |entry, step| entry.value.entry(step))
     }
 
     /// Returns the location of the first value that equals `text`.

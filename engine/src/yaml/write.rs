@@ -22,7 +22,18 @@ pub fn quote(text: &str) -> String {
     if is_word && is_plain(text) { text.to_owned() } else { quoted(&escape_expressions(text)) }
 }
 
-fn escape_expressions(text: &str) -> String {
+/// Returns the value as a YAML document, in which `${{` is plain text.
+pub fn to_string(value: &Value) -> String {
+    let mut text = String::new();
+    if value.children().next().is_none() {
+        return leaf(value, 2) + "\n";
+    }
+    write_value(&mut text, 0, value);
+    text.split_off(1)
+}
+
+/// Returns `text` as a config must write it, so that it holds no expression.
+pub fn escape_expressions(text: &str) -> String {
     text.replace("${{", "${{ '${{' }}")
 }
 
@@ -95,8 +106,17 @@ fn is_plain(text: &str) -> bool {
         && text.chars().all(is_printable)
         && !text.ends_with([' ', ':'])
         && !text.starts_with("...")
+        && !is_typed_by_other_parsers(text)
         && ![": ", " #"].iter().any(|mark| text.contains(mark))
         && scalar::plain(text).as_str().is_some()
+}
+
+/// Whether a YAML 1.1 parser may read the text as a date, a time or a special number, although Helm does not.
+fn is_typed_by_other_parsers(text: &str) -> bool {
+    let is_year = |start: &str| start.len() == 4 && start.parse::<u16>().is_ok();
+    text.split_once('-').is_some_and(|(start, _)| is_year(start))
+        || (text.contains(':') && text.chars().all(|character| character.is_ascii_digit() || ":._".contains(character)))
+        || [".inf", ".nan"].iter().any(|special| text.eq_ignore_ascii_case(special))
 }
 
 fn fits_a_block(text: &str) -> bool {

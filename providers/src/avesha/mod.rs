@@ -12,7 +12,7 @@ mod token;
 use std::sync::LazyLock;
 
 use async_trait::async_trait;
-use egs_engine::Diagnostic;
+use egs_engine::{Config, Diagnostic};
 use serde_json::Value as Json;
 
 pub(crate) use self::token::token;
@@ -65,6 +65,10 @@ impl Platform for Egs {
 
     async fn add_to_status(&self, status: &mut Status, objects: &[RecordedObject<'_>]) {
         status::add(status, objects).await;
+    }
+
+    fn is_in(&self, config: Option<&Config>) -> bool {
+        preflight::is_in(config)
     }
 
     fn check_nodes(&self, nodes: &[Json], requirements: &Requirements<'_>) -> Vec<Check> {

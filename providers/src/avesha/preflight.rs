@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use egs_engine::Diagnostic;
+use egs_engine::{Config, Diagnostic, ResourceView};
 use serde_json::Value as Json;
 
 use crate::cluster::Api;
@@ -34,6 +34,13 @@ const SOFTWARE: [(&str, &str, &[&str]); 3] = [
 /// Whether the cluster gets an EGS worker. Without a config, the cluster is assumed to get all of EGS.
 fn has_worker(requirements: &Requirements<'_>) -> bool {
     requirements.views.as_ref().is_none_or(|views| views.iter().any(|view| view.is("worker", "chart")))
+}
+
+/// Whether a config's stack has a part of EGS. Without a config, the clusters are assumed to get all of it.
+pub(super) fn is_in(config: Option<&Config>) -> bool {
+    let is_part =
+        |view: &ResourceView<'_>| ["controller", "ui", "worker"].iter().any(|module| view.is(module, "chart"));
+    config.is_none_or(|config| config.views().iter().any(is_part))
 }
 
 pub(super) fn nodes(nodes: &[Json], requirements: &Requirements<'_>) -> Vec<Check> {

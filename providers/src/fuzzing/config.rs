@@ -63,6 +63,7 @@ fn compile(root: &Node) -> Outcome {
             tools,
             cache,
             kubeconfig: None,
+            bundle: None,
             sandbox_kubeconfig: None,
             notifier: Arc::new(Silent),
         })

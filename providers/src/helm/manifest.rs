@@ -7,7 +7,7 @@ use egs_engine::{Diagnostic, Source};
 use serde_json::Value as Json;
 
 use super::hook;
-use crate::object::{Desired, ObjectKey};
+use crate::object::{Desired, ObjectKey, PatchOutcome, Patches};
 
 /// The marker that Helm prints before the output of each file.
 pub(super) const SOURCE: &str = "\n---\n# Source: ";
@@ -24,6 +24,54 @@ pub(super) fn objects(
         if is_in_crds(&path) { &mut crds } else { &mut objects }.extend(found);
     }
     Ok((objects, crds))
+}
+
+/// Returns the objects after the patches, without those that a patch deletes.
+pub(super) fn patched(
+    objects: Vec<Desired>,
+    patches: &Patches,
+    namespace: &str,
+    outcome: &mut PatchOutcome,
+) -> Result<Vec<Desired>, Diagnostic> {
+    if patches.is_empty() {
+        return Ok(objects);
+    }
+    let bodies = objects.into_iter().filter_map(|desired| patches.apply_to_json(desired.body, namespace, outcome));
+    bodies.map(|body| named(body, namespace)).collect()
+}
+
+/// Patches the manifest and the hooks in a release record, so that `helm rollback` restores patched objects. A file
+/// that no patch changes keeps its text.
+pub(super) fn patch_record(
+    record: &mut Json,
+    patches: &Patches,
+    namespace: &str,
+    outcome: &mut PatchOutcome,
+) -> Result<(), Diagnostic> {
+    let mut patch = |part: &mut Json| {
+        let mut manifest = String::new();
+        for (path, text) in files(part["manifest"].as_str().unwrap_or_default(), &[]) {
+            let before = documents(&text, namespace).map_err(|error| error.within(&path))?;
+            let after = patched(before.clone(), patches, namespace, outcome)?;
+            let marker = if path.is_empty() { String::new() } else { format!("{}{path}\n", &SOURCE[1..]) };
+            if before.iter().map(|it| &it.body).eq(after.iter().map(|it| &it.body)) {
+                manifest += &(marker + text.strip_prefix('\n').filter(|_| path.is_empty()).unwrap_or(&text));
+            } else if !after.is_empty() {
+                let documents = after.iter().map(|desired| yaml::to_string(&(&desired.body).into()));
+                manifest += &(marker + &Vec::from_iter(documents).join("---\n"));
+            }
+        }
+        part["manifest"] = manifest.into();
+        Ok(())
+    };
+    if patches.is_empty() {
+        return Ok(());
+    }
+    if let Some(hooks) = record.get_mut("hooks").and_then(Json::as_array_mut) {
+        hooks.iter_mut().filter(|hook| hook.is_object()).try_for_each(&mut patch)?;
+        hooks.retain(|hook| hook["manifest"] != "");
+    }
+    patch(record)
 }
 
 /// Removes duplicate objects and keeps the last of each, as Helm 4 does. Returns the removed copies that differ from

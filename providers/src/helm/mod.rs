@@ -3,7 +3,9 @@
 //! Values are passed to Helm on stdin, never as arguments.
 
 mod assign;
+mod dependency;
 mod features;
+mod files;
 mod flags;
 mod hook;
 mod ignore;
@@ -15,6 +17,8 @@ mod pull;
 mod relay;
 mod release;
 mod render;
+mod repositories;
+mod values_index;
 mod zone;
 
 use std::path::PathBuf;
@@ -26,6 +30,7 @@ use tokio::sync::Semaphore;
 
 pub(crate) use self::kube_version::is_incompatible;
 pub(crate) use crate::object::Release;
+pub(crate) use dependency::Dependency;
 pub(crate) use features::TemplateFeatures;
 pub(crate) use flags::{Flags, Overlay};
 pub(crate) use hook::{DeletePolicy, Event, Hook, Verb, in_order, is_hook};
@@ -35,6 +40,7 @@ pub(crate) use pull::Remote;
 use relay::Relay;
 pub(crate) use release::{LatestRevision, Record, Revision, RevisionStatus, Status};
 pub(crate) use render::{Mode, RenderRequest, Rendered};
+pub(crate) use values_index::UnknownKey;
 
 use crate::os::process::{self, ProcessOutput, RunOptions};
 use crate::os::tools::{Tool, Tools};
@@ -48,7 +54,7 @@ const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The Helm executable that egs uses, and what its version supports.
 pub(crate) struct Helm {
-    program: PathBuf,
+    pub program: PathBuf,
     pub version: String,
     is_four: bool,
     /// Whether Helm has `--take-ownership`. Without it, a dry run fails on an existing object that lacks the release's

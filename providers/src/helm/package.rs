@@ -1,29 +1,23 @@
 //! Reads a local chart, which is a folder or a `.tgz` archive, and makes edited copies of it for rendering.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use egs_engine::yaml::{self, Duplicates};
 use egs_engine::{Diagnostic, Source};
-use flate2::Compression;
-use flate2::write::GzEncoder;
-use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
+use super::dependency::{self, Dependency};
 use super::features::{self, TemplateFeatures};
+use super::files::{
+    Files, MAX_BYTES, digest_of, is_template, path_in_templates, read_files, read_folder, unpacked, write_edited,
+    write_with_subcharts,
+};
 use super::ignore::IgnoreRules;
 use super::manifest::SOURCE;
-use crate::os::paths::read_plain_file;
-
-/// A folder that is nested deeper than this is assumed to be a symlink loop.
-const MAX_DEPTH: usize = 32;
-/// Helm's own size limit for an unpacked chart.
-const MAX_BYTES: u64 = 100 << 20;
-/// These folders are ignored, because their content changes although the chart does not.
-const IGNORED_FOLDERS: [&str; 2] = [".git", ".egs"];
+use super::values_index::ValuesIndex;
 
 /// A chart on this machine, with what egs has learned from reading its files.
 pub(crate) struct Package {
@@ -43,11 +37,11 @@ pub(crate) struct Package {
     /// The texts of the files under `crds/` that contain a `# Source:` comment, which looks like Helm's own file
     /// separator.
     pub(super) crds_with_markers: Arc<[String]>,
+    /// The dependencies that `charts/` lacks.
+    pub missing_dependencies: Vec<Dependency>,
+    values_index: OnceLock<Option<ValuesIndex>>,
     _download: Option<TempDir>,
 }
-
-/// A chart's files, each as its relative path and content.
-type Files = Vec<(String, Vec<u8>)>;
 
 impl Package {
     /// Reads the chart at `path`. `download` is the temporary folder that holds it, if any, which is deleted when the
@@ -77,7 +71,9 @@ impl Package {
             |key| description.get(key).to_text().ok_or_else(|| invalid(format!("its Chart.yaml has no `{key}`")));
         let (digest, mut cluster_templates) = (digest_of(&files), BTreeSet::new());
         let (mut features, mut has_crds, mut crds_with_markers) = (TemplateFeatures::default(), false, Vec::new());
-        for (name, bytes) in unpacked(files, &mut budget).map_err(|error| invalid(error.to_string()))? {
+        let files = unpacked(files, &mut budget).map_err(|error| invalid(error.to_string()))?;
+        let missing_dependencies = dependency::missing(&files);
+        for (name, bytes) in files {
             // Helm renders a template whatever its encoding.
             let text = &*String::from_utf8_lossy(&bytes);
             if (is_template(&name) || !name.ends_with(".md")) && !name.ends_with("NOTES.txt") {
@@ -101,6 +97,8 @@ impl Package {
             cluster_templates,
             has_crds,
             crds_with_markers: crds_with_markers.into(),
+            missing_dependencies,
+            values_index: OnceLock::new(),
             _download: download,
             path,
         })
@@ -116,6 +114,22 @@ impl Package {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Returns what the chart's files say about its values, or `None` if they cannot be read. The first call blocks.
+    pub fn values_index(&self) -> Option<&ValuesIndex> {
+        let read = || {
+            let mut budget = MAX_BYTES;
+            Some(ValuesIndex::of(&unpacked(read_files(&self.path, &mut budget).ok()?, &mut budget).ok()?))
+        };
+        self.values_index.get_or_init(read).as_ref()
+    }
+
+    /// Returns a copy of the chart as `helm dependency build` would leave it. Its digest covers the subcharts.
+    pub async fn with_subcharts(&self, subcharts: &[Package]) -> Result<Package, Diagnostic> {
+        let named = |it: &Package| (format!("{}-{}", it.name, it.version), it.path.clone());
+        let (path, subcharts) = (self.path.clone(), Vec::from_iter(subcharts.iter().map(named)));
+        self.copy(move || write_with_subcharts(&path, &subcharts)).await
     }
 
     /// Returns a copy of the chart whose templates see `apis` as not served. Without a cluster, Helm reports every API
@@ -152,13 +166,14 @@ impl Package {
 
     async fn edited(&self, edit: impl Fn(String, Vec<u8>) -> Files + Send + 'static) -> Result<Package, Diagnostic> {
         let path = self.path.clone();
-        let writing = tokio::task::spawn_blocking(move || write_edited(&path, edit));
-        let folder =
-            writing.await.map_err(io::Error::other).flatten().map_err(|error| {
-                Diagnostic::error(format!("cannot copy the chart {}: {error}", self.path.display()))
-            })?;
-        let copy = Package::open(folder.path().to_owned(), Some(folder)).await?;
-        Ok(Package { digest: self.digest.clone(), ..copy })
+        Ok(Package { digest: self.digest.clone(), ..self.copy(move || write_edited(&path, edit)).await? })
+    }
+
+    async fn copy(&self, write: impl FnOnce() -> io::Result<TempDir> + Send + 'static) -> Result<Package, Diagnostic> {
+        let folder = tokio::task::spawn_blocking(write).await.map_err(io::Error::other).flatten();
+        let folder = folder
+            .map_err(|error| Diagnostic::error(format!("cannot copy the chart {}: {error}", self.path.display())))?;
+        Package::open(folder.path().to_owned(), Some(folder)).await
     }
 
     /// Whether a render error was raised by `fail` or `required` in a template that queries the cluster.
@@ -168,144 +183,10 @@ impl Package {
     }
 }
 
-/// Whether Helm renders the file. A file in some other folder named `templates` may be printed verbatim.
-fn is_template(name: &str) -> bool {
-    path_in_templates(name).is_some()
-}
-
-/// Returns the file's path within the `templates/` folder of the chart or of a subchart.
-fn path_in_templates(name: &str) -> Option<&str> {
-    name.strip_prefix("templates/").or_else(|| path_in_templates(name.strip_prefix("charts/")?.split_once('/')?.1))
-}
-
-/// Writes an edited copy of the chart to a temporary folder.
-///
-/// An archive has already been filtered by `.helmignore`, and Helm would filter a folder again. So an archived subchart
-/// stays an archive, and the copy of an archived chart has no `.helmignore`.
-fn write_edited(chart: &Path, edit: impl Fn(String, Vec<u8>) -> Files) -> io::Result<TempDir> {
-    let (folder, mut budget) = (tempfile::tempdir()?, MAX_BYTES);
-    let mut files = read_files(chart, &mut budget)?;
-    files.retain(|(name, _)| name != ".helmignore" || chart.is_dir());
-    for (name, bytes) in edit_all(files, &edit, &mut budget)? {
-        if !Path::new(&name).components().all(|part| matches!(part, Component::Normal(_))) {
-            return Err(io::Error::other(format!("its file {name} lies outside it")));
-        }
-
-        let path = folder.path().join(name);
-        path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, bytes))?;
-    }
-    Ok(folder)
-}
-
-fn edit_all(files: Files, edit: &dyn Fn(String, Vec<u8>) -> Files, budget: &mut u64) -> io::Result<Files> {
-    let mut edited = Files::new();
-    for (name, bytes) in files {
-        if subchart_folder(&name).is_none() {
-            edited.extend(edit(name, bytes));
-            continue;
-        }
-        let mut inner = Files::new();
-        read_archive(&bytes[..], &mut inner, budget)?;
-        let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
-        for (name, bytes) in edit_all(inner, edit, budget)? {
-            let mut header = tar::Header::new_gnu();
-            header.set_size(bytes.len() as u64);
-            header.set_mode(0o644);
-            archive.append_data(&mut header, format!("chart/{name}"), &bytes[..])?;
-        }
-        edited.push((name, archive.into_inner()?.finish()?));
-    }
-    Ok(edited)
-}
-
-/// If `name` is an archived subchart, returns the folder that it would be unpacked to.
-fn subchart_folder(name: &str) -> Option<&str> {
-    name.strip_suffix(".tgz").filter(|stem| Path::new(stem).parent().is_some_and(|folder| folder.ends_with("charts")))
-}
-
-fn digest_of(files: &Files) -> String {
-    let mut digest = Sha256::new();
-    for part in files.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]) {
-        digest.update((part.len() as u64).to_le_bytes());
-        digest.update(part);
-    }
-    hex::encode(digest.finalize())
-}
-
-fn read_files(chart: &Path, budget: &mut u64) -> io::Result<Files> {
-    let mut files = Files::new();
-    if chart.is_dir() {
-        let rules = read_plain_file(&chart.join(".helmignore")).unwrap_or_default();
-        read_folder(chart, "", &IgnoreRules::parse(&String::from_utf8_lossy(&rules)), &mut files, budget)?;
-    } else {
-        read_archive(File::open(chart)?, &mut files, budget)?;
-    }
-    files.sort();
-    Ok(files)
-}
-
-/// Replaces each archived subchart with its files. Helm has already unpacked the nested subcharts within such an
-/// archive.
-fn unpacked(files: Files, budget: &mut u64) -> io::Result<Files> {
-    let mut all = Files::new();
-    for (name, bytes) in files {
-        match subchart_folder(&name) {
-            Some(folder) => {
-                let mut inner = Files::new();
-                read_archive(&bytes[..], &mut inner, budget)?;
-                all.extend(inner.into_iter().map(|(name, bytes)| (format!("{folder}/{name}"), bytes)));
-            }
-            None => all.push((name, bytes)),
-        }
-    }
-    Ok(all)
-}
-
-fn content(from: impl Read, budget: &mut u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let length = from.take(*budget + 1).read_to_end(&mut bytes)? as u64;
-    *budget = budget.checked_sub(length).ok_or_else(|| io::Error::other("it is larger than 100 MiB"))?;
-    Ok(bytes)
-}
-
-fn read_folder(
-    folder: &Path,
-    prefix: &str,
-    rules: &IgnoreRules,
-    files: &mut Files,
-    budget: &mut u64,
-) -> io::Result<()> {
-    if prefix.matches('/').count() > MAX_DEPTH {
-        return Err(io::Error::other("its links form a loop"));
-    }
-    for entry in fs::read_dir(folder)? {
-        let (path, name) = entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
-        if rules.ignores(&format!("{prefix}{name}"), path.is_dir()) {
-            continue;
-        }
-        if path.is_file() {
-            files.push((format!("{prefix}{name}"), content(File::open(&path)?, budget)?));
-        } else if path.is_dir() && !IGNORED_FOLDERS.contains(&name.as_str()) {
-            read_folder(&path, &format!("{prefix}{name}/"), rules, files, budget)?;
-        }
-    }
-    Ok(())
-}
-
-fn read_archive(archive: impl Read, files: &mut Files, budget: &mut u64) -> io::Result<()> {
-    for entry in tar::Archive::new(flate2::read::GzDecoder::new(archive)).entries()? {
-        let entry = entry?;
-        // An archive has one top-level folder, named after the chart.
-        let name = entry.path()?.components().skip(1).collect::<PathBuf>().display().to_string();
-        if entry.header().entry_type().is_file() {
-            files.push((name, content(entry, budget)?));
-        }
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
     use crate::os::archive::Archive;
 

@@ -25,6 +25,7 @@ const REPOSITORIES: &str = "repositories.yaml";
 const REGISTRIES: &str = "registry.json";
 
 /// The location of a remote chart, and the options for downloading it.
+#[derive(Clone, Default)]
 pub(crate) struct Remote {
     /// The chart's name in `repo`, or else its URL.
     pub chart: String,
@@ -95,6 +96,15 @@ impl Remote {
         let flags: Vec<&str> = PINNED_FLAGS.into_iter().filter(is_given).collect();
         let subject = Subject::chart(&self.chart, self.repo.as_deref(), self.version.as_deref(), &flags);
         if self.is_secret { subject.hiding_secret_of(self.url()) } else { subject }
+    }
+
+    /// Returns the same chart without a version, which gives its newest. A URL of one archive has no other version.
+    pub fn newest(&self) -> Option<Remote> {
+        let chart = match self.chart.rsplit_once('/').filter(|_| self.chart.starts_with("oci://")) {
+            Some((registry, last)) => format!("{registry}/{}", last.split([':', '@']).next().unwrap_or(last)),
+            None => self.repo.as_ref().map(|_| self.chart.clone())?,
+        };
+        Some(Remote { chart, version: None, ..self.clone() })
     }
 
     pub async fn download(&self, helm: &Helm, pin: Option<&Pin>) -> Result<Fetched, Diagnostic> {

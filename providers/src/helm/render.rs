@@ -16,7 +16,7 @@ use super::{
     zone,
 };
 use crate::cluster::Api;
-use crate::object::{Desired, is_built_in};
+use crate::object::{Desired, PatchOutcome, Patches, is_built_in};
 use crate::os::process::RunOptions;
 
 /// The inputs of one render.
@@ -25,6 +25,7 @@ pub(crate) struct RenderRequest<'a> {
     pub release: &'a Release,
     pub package: &'a Package,
     pub values: &'a str,
+    pub patches: &'a Patches,
     pub flags: &'a Flags,
     pub is_upgrade: bool,
     pub features: &'a TemplateFeatures,
@@ -38,12 +39,19 @@ pub(crate) struct RenderRequest<'a> {
 }
 
 impl<'a> RenderRequest<'a> {
-    pub fn new(release: &'a Release, package: &'a Package, values: &'a str, flags: &'a Flags) -> RenderRequest<'a> {
+    pub fn new(
+        release: &'a Release,
+        package: &'a Package,
+        values: &'a str,
+        patches: &'a Patches,
+        flags: &'a Flags,
+    ) -> RenderRequest<'a> {
         let features = &package.features;
         RenderRequest {
             release,
             package,
             values,
+            patches,
             flags,
             is_upgrade: false,
             features,
@@ -77,8 +85,12 @@ pub(crate) struct Rendered {
     pub rollback_hooks: Vec<Desired>,
     /// In an upgrade, the hooks that only an install runs.
     pub install_hooks: Vec<Desired>,
+    /// All hooks that are not in `hooks`, except tests.
+    pub other_hooks: Vec<Desired>,
     /// The objects that the chart renders more than once, with different content.
     pub repeated: Vec<Object>,
+    /// How the patches went. A render in which one failed must never be applied.
+    pub patch_outcome: PatchOutcome,
     pub mode: Mode,
     /// The release record, which only a dry run produces. A render without one must never be applied.
     pub revision: Option<Revision>,
@@ -98,6 +110,7 @@ impl Rendered {
             delete_hooks: select(&|hook| hook.is_for(Verb::Delete)),
             rollback_hooks: select(&|hook| hook.is_for(Verb::Rollback)),
             install_hooks: select(&|hook| hook.is_for(Verb::Install) && !hook.is_for(verb)),
+            other_hooks: select(&|hook| !hook.is_for(verb) && hook.events.iter().any(|event| event.verb().is_some())),
             objects,
             repeated,
             ..Rendered::default()
@@ -202,18 +215,22 @@ impl Helm {
             };
             let verb = if request.is_upgrade { Verb::Upgrade } else { Verb::Install };
             let (release, markers) = (request.release.clone(), request.package.crds_with_markers.clone());
-            let runs_hooks = !request.flags.no_hooks;
+            let (runs_hooks, patches) = (!request.flags.no_hooks, request.patches.clone());
             let read = move || {
+                let (namespace, mut patch_outcome) = (&release.namespace, PatchOutcome::default());
                 if mode != Mode::DryRun {
-                    let (all, crds) = manifest::objects(&output, &markers, &release.namespace)?;
-                    return Ok(Rendered { crds, mode, ..Rendered::of(all, verb, runs_hooks) });
+                    let (all, crds) = manifest::objects(&output, &markers, namespace)?;
+                    let all = manifest::patched(all, &patches, namespace, &mut patch_outcome)?;
+                    let crds = manifest::patched(crds, &patches, namespace, &mut patch_outcome)?;
+                    return Ok(Rendered { crds, mode, patch_outcome, ..Rendered::of(all, verb, runs_hooks) });
                 }
-                let json =
+                let mut json =
                     serde_json::from_str(&output).map_err(|_| Diagnostic::error("Helm's dry run gave no JSON"))?;
+                manifest::patch_record(&mut json, &patches, namespace, &mut patch_outcome)?;
                 let revision = Revision::of(&release, json)?;
                 let record = &revision.record;
                 let all = [&record.duplicates[..], &record.objects, &record.hooks].concat();
-                Ok(Rendered { revision: Some(revision), mode, ..Rendered::of(all, verb, runs_hooks) })
+                Ok(Rendered { revision: Some(revision), mode, patch_outcome, ..Rendered::of(all, verb, runs_hooks) })
             };
             let reading = tokio::task::spawn_blocking(read).await;
             reading.map_err(|error| Diagnostic::error(format!("reading the render ended abnormally: {error}")))?

@@ -36,6 +36,8 @@ pub struct Health {
     #[serde(rename = "type")]
     pub type_name: String,
     pub cluster: Option<String>,
+    /// The version of the installed chart.
+    pub version: Option<String>,
     pub health: Condition,
     pub problems: Vec<String>,
     /// What the resource's last apply rolled back, and why.
@@ -91,7 +93,11 @@ pub(crate) async fn status(run: &RunContext, platform: &dyn Platform, config: &C
             Some(Err(error)) => Err(error.clone()),
             None => Ok(Vec::new()),
         };
-        health(address, record, problems)
+        let version = match api_of(record) {
+            Some(Ok(api)) => resource::live_chart_version(api, record).await,
+            _ => resource::chart_version(record),
+        };
+        Health { version, ..health(address, record, problems) }
     });
     let mut resources = join_all(checks).await;
     resources.extend(unapplied(&views, state));
@@ -121,6 +127,7 @@ fn health(address: &str, record: &Resource, found: Result<Vec<String>, Diagnosti
         address: address.to_owned(),
         type_name: record.type_name.clone(),
         cluster: record.cluster.clone(),
+        version: None,
         health,
         problems,
         rollback: resource::last_rollback(record),
@@ -189,6 +196,7 @@ fn unapplied(views: &[ResourceView<'_>], state: &State) -> Vec<Health> {
         address: view.address.to_string(),
         type_name: view.config.type_name.to_owned(),
         cluster: view.cluster.map(str::to_owned),
+        version: None,
         health: Condition::Absent,
         problems: vec!["it has not been applied".to_owned()],
         rollback: None,

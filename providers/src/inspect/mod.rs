@@ -1,10 +1,14 @@
-//! The commands that inspect a stack without changing it: `status`, `preflight`, `troubleshoot` and `images`.
+//! The commands that inspect a stack without changing it: `status`, `preflight`, `troubleshoot`, `images`, `render`,
+//! `values` and `outdated`.
 
 mod health;
 pub mod images;
+pub mod outdated;
 mod platform;
 pub mod preflight;
+pub mod render;
 pub mod troubleshoot;
+pub mod values;
 
 use egs_engine::{Cluster, Diagnostic};
 use serde_json::Value as Json;

@@ -2,7 +2,7 @@
 //! `troubleshoot`.
 
 use async_trait::async_trait;
-use egs_engine::Diagnostic;
+use egs_engine::{Config, Diagnostic};
 use egs_state::Object;
 use serde_json::Value as Json;
 
@@ -27,6 +27,9 @@ pub(crate) trait Platform: Sync {
     fn namespaces(&self) -> &'static [&'static str];
 
     async fn add_to_status(&self, status: &mut Status, objects: &[RecordedObject<'_>]);
+
+    /// Whether the config installs the platform. If not, `preflight` keeps only the warnings about software.
+    fn is_in(&self, config: Option<&Config>) -> bool;
 
     fn check_nodes(&self, nodes: &[Json], requirements: &Requirements<'_>) -> Vec<Check>;
 

@@ -14,11 +14,12 @@ use super::{Digest, Lock};
 use crate::os::archive::Archive;
 
 const PINS: &str = "egs.lock";
-/// This limit is above the size of the largest chart or manifest that egs accepts.
-const MAX_FILE_BYTES: u64 = 128 << 20;
+/// This limit is above the size of the largest download that egs accepts.
+const MAX_FILE_BYTES: u64 = 2 * crate::os::tree::MAX_BYTES as u64;
 const REBUILD_HELP: &str = "make it again with `egs bundle`";
 
 /// The result of unpacking a bundle.
+#[derive(Clone, Copy)]
 pub struct Unpacked {
     /// The number of charts and manifests that were put in the cache.
     pub files: usize,
@@ -53,8 +54,14 @@ impl Lock {
         archive.finish().map(|()| packed.len())
     }
 
+    /// Loads the run's bundle, if it has one. Only the first call does the work.
+    pub async fn load_bundle(&self) -> Result<Option<Unpacked>, Diagnostic> {
+        let Some(bundle) = &self.bundle else { return Ok(None) };
+        Ok(Some(*self.unpacked.get_or_try_init(|| self.unpack(bundle)).await?))
+    }
+
     /// Puts a bundle's content in the cache and adds its pins to `egs.lock`. Fails rather than change an existing pin.
-    pub async fn unpack(&self, bundle: &Path) -> Result<Unpacked, Diagnostic> {
+    async fn unpack(&self, bundle: &Path) -> Result<Unpacked, Diagnostic> {
         let (pins, files) = self.extract(bundle)?;
         let ours = self.entries().clone();
         if let Some((subject, _)) = pins.iter().find(|(it, pin)| ours.get(it).is_some_and(|ours| ours != *pin)) {

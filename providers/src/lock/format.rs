@@ -91,9 +91,11 @@ fn stacks(root: &Node) -> Result<Stacks, Diagnostic> {
 }
 
 fn entry(node: &Node) -> Result<(Subject, Pin), Diagnostic> {
-    let (kind, keys): (_, &[&str]) = match node.get(Kind::Manifest.name()) {
-        Some(_) => (Kind::Manifest, &["manifest", "query", "digest"]),
-        None => (Kind::Chart, &["chart", "repo", "query", "version", "flags", "resolved", "digest"]),
+    let kind = [Kind::Manifest, Kind::Git].into_iter().find(|kind| node.get(kind.name()).is_some());
+    let (kind, keys): (_, &[&str]) = match kind {
+        Some(Kind::Manifest) => (Kind::Manifest, &["manifest", "query", "digest"]),
+        Some(Kind::Git) => (Kind::Git, &["git", "version", "resolved", "digest"]),
+        _ => (Kind::Chart, &["chart", "repo", "query", "version", "flags", "resolved", "digest"]),
     };
     check_keys(node, "an entry", keys)?;
     let lacks = |key: &str| wrong(node, format!("this entry lacks `{key}`"));
@@ -118,7 +120,7 @@ fn entry(node: &Node) -> Result<(Subject, Pin), Diagnostic> {
         flags: text("flags")?,
     };
     let resolved = match kind {
-        Kind::Chart => Some(text("resolved")?.ok_or_else(|| lacks("resolved"))?),
+        Kind::Chart | Kind::Git => Some(text("resolved")?.ok_or_else(|| lacks("resolved"))?),
         Kind::Manifest => None,
     };
     Ok((subject, Pin { resolved, digest: digest("digest")?.ok_or_else(|| lacks("digest"))? }))

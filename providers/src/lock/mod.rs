@@ -1,4 +1,4 @@
-//! Pins remote charts and manifests by digest in `egs.lock`, and caches their content.
+//! Pins remote charts, manifests and git repositories by digest in `egs.lock`, and caches their content.
 //!
 //! A [`Subject`] is a chart or manifest as the config requests it, and a [`Pin`] is the exact content that it resolved
 //! to.
@@ -25,7 +25,7 @@ use crate::os::{Notifier, Settings};
 /// A downloaded chart or manifest.
 pub(crate) struct Fetched {
     pub bytes: Vec<u8>,
-    /// The version in the chart's `Chart.yaml`, or `None` for a manifest.
+    /// See [`Pin::resolved`].
     pub version: Option<String>,
 }
 
@@ -36,8 +36,13 @@ pub(crate) struct Lock {
     notifier: Arc<dyn Notifier>,
     stack: OnceLock<String>,
     entries: Mutex<Entries>,
+    /// The pins that hold for this run, and that `egs.lock` does not have.
+    unsaved: Mutex<Entries>,
     /// Whether new pins are written to `egs.lock`, rather than only kept in memory.
     saves: AtomicBool,
+    /// The bundle that this run loads, and the result once it has been loaded.
+    bundle: Option<std::path::PathBuf>,
+    unpacked: tokio::sync::OnceCell<bundle::Unpacked>,
 }
 
 impl Lock {
@@ -48,7 +53,10 @@ impl Lock {
             notifier: settings.notifier.clone(),
             stack: OnceLock::new(),
             entries: Mutex::default(),
+            unsaved: Mutex::default(),
             saves: AtomicBool::new(false),
+            bundle: settings.bundle.clone(),
+            unpacked: tokio::sync::OnceCell::new(),
         }
     }
 
@@ -57,12 +65,18 @@ impl Lock {
         Ok(())
     }
 
-    pub fn save_new_pins(&self) {
+    pub async fn save_new_pins(&self) -> Result<(), Diagnostic> {
         self.saves.store(true, Ordering::Relaxed);
+        let earlier = self.unsaved().clone();
+        for (subject, pin) in earlier {
+            self.add(subject, pin).await?;
+        }
+        Ok(())
     }
 
     pub fn pin(&self, subject: &Subject) -> Option<Pin> {
-        self.entries().get(subject).cloned()
+        let unsaved = self.unsaved().get(subject).cloned();
+        unsaved.or_else(|| self.entries().get(subject).cloned())
     }
 
     pub async fn is_cached(&self, subject: &Subject) -> bool {
@@ -110,13 +124,18 @@ impl Lock {
                 if *stored == pin { Ok(()) } else { Err(concurrent_change()) }
             };
             match self.file.update(stack, insert).await? {
-                Written::Yes => self.notifier.note(&format!("Pinned {subject} to {pin}. Commit egs.lock.")),
+                Written::Yes => {
+                    self.notifier.note(&format!("Pinned {subject} to {pin}. Commit egs.lock."));
+                    self.entries().insert(subject.clone(), pin);
+                    self.unsaved().remove(&subject);
+                    return Ok(());
+                }
                 // Warn once, and stop trying to save pins.
                 Written::No(why) if self.saves.swap(false, Ordering::Relaxed) => self.notifier.warn(unpinned(&why)),
                 Written::No(_) => {}
             }
         }
-        self.entries().insert(subject, pin);
+        self.unsaved().insert(subject, pin);
         Ok(())
     }
 
@@ -141,6 +160,10 @@ impl Lock {
                 Ok(false)
             }
         }
+    }
+
+    pub fn unsaved(&self) -> MutexGuard<'_, Entries> {
+        self.unsaved.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn entries(&self) -> MutexGuard<'_, Entries> {

@@ -47,6 +47,7 @@ impl fmt::Display for Digest {
 pub(crate) enum Kind {
     Chart,
     Manifest,
+    Git,
 }
 
 impl Kind {
@@ -54,11 +55,12 @@ impl Kind {
         match self {
             Kind::Chart => "chart",
             Kind::Manifest => "manifest",
+            Kind::Git => "git",
         }
     }
 }
 
-/// A chart or manifest as the config requests it, without credentials, so that it is safe to commit. Resources that
+/// A chart, manifest or git repository as the config requests it, without credentials, so that it is safe to commit. Resources that
 /// make the same request share one pin.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Subject {
@@ -68,7 +70,7 @@ pub(crate) struct Subject {
     pub(super) repo: Option<String>,
     /// The digest of the URL's query. The query may select the content, but it may also hold a token.
     pub(super) query: Option<Digest>,
-    /// The requested version, which may be a range.
+    /// The requested version, which may be a range or a git ref.
     pub(super) version: Option<String>,
     /// The Helm flags that affect which chart is fetched.
     pub(super) flags: Option<String>,
@@ -78,6 +80,10 @@ impl Subject {
     pub fn manifest(url: &str) -> Subject {
         let (name, query) = split(url);
         Subject { kind: Kind::Manifest, name, repo: None, query, version: None, flags: None }
+    }
+
+    pub fn git(url: &str, reference: Option<&str>) -> Subject {
+        Subject { kind: Kind::Git, version: reference.map(str::to_owned), ..Subject::manifest(url) }
     }
 
     pub fn chart(chart: &str, repo: Option<&str>, version: Option<&str>, flags: &[&str]) -> Subject {
@@ -123,7 +129,7 @@ impl fmt::Display for Subject {
 /// The exact content that a [`Subject`] resolved to.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Pin {
-    /// The version in the chart's `Chart.yaml`, or `None` for a manifest.
+    /// The version in a chart's `Chart.yaml`, or a repository's commit. A manifest has none.
     pub resolved: Option<String>,
     pub digest: Digest,
 }

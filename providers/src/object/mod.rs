@@ -12,6 +12,7 @@ mod key;
 mod managed_platform;
 mod metadata;
 mod owner;
+mod patches;
 mod quotes;
 mod readiness;
 mod secret;
@@ -33,6 +34,7 @@ pub(crate) use owner::{
     CRDS_MANAGER_PREFIX, HELM_MANAGER, Owner, OwnerRef, PATCH_MANAGER_PREFIX, Release, STACK_MANAGER_PREFIX,
     is_applied_by, owner_of, owner_refs, release_of, without_owner_managers, without_owner_markers,
 };
+pub(crate) use patches::{PatchOutcome, Patches};
 pub(crate) use quotes::{scrubbed, without_quoted_objects};
 pub(crate) use readiness::{
     KindRule, Readiness, Reference, Related, Rules, UnprobedContainer, completion, is_pod_of, is_workload,

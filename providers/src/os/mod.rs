@@ -2,6 +2,7 @@
 //! objects.
 
 pub(crate) mod archive;
+pub(crate) mod git;
 pub(crate) mod http;
 mod notifier;
 pub(crate) mod once;
@@ -9,6 +10,7 @@ pub(crate) mod paths;
 pub(crate) mod process;
 mod settings;
 pub mod tools;
+pub(crate) mod tree;
 pub(crate) mod words;
 
 pub use self::notifier::Notifier;

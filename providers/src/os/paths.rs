@@ -25,6 +25,12 @@ pub(crate) fn relative_to_root(path: &Path) -> PathBuf {
     })
 }
 
+/// Returns the path as messages show it: from the working folder, if it is inside that.
+pub(crate) fn shown(path: &Path) -> PathBuf {
+    let path = if path.components().any(|part| part == Component::ParentDir) { real(path) } else { path.into() };
+    std::env::current_dir().ok().and_then(|dir| path.strip_prefix(dir).ok()).unwrap_or(&path).into()
+}
+
 /// Reads a regular file. A pipe or a device is refused, because reading it might never end.
 pub(crate) fn read_plain_file(path: &Path) -> std::io::Result<Vec<u8>> {
     if path.metadata()?.is_file() { std::fs::read(path) } else { Err(std::io::Error::other("it is not a plain file")) }

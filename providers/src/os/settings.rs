@@ -14,6 +14,8 @@ pub struct Settings {
     pub cache: PathBuf,
     /// The kubeconfig for clusters that name none in the config. It overrides `KUBECONFIG`.
     pub kubeconfig: Option<PathBuf>,
+    /// A bundle to load before anything is downloaded.
+    pub bundle: Option<PathBuf>,
     /// The kubeconfig of the sandbox's local test clusters. If set, each cluster uses the context of the same name in
     /// this file, and `command` resources are skipped.
     pub sandbox_kubeconfig: Option<PathBuf>,

@@ -74,6 +74,10 @@ impl ClusterHandle for ClusterContext {
         stack_record::remove(self.api()?, &self.stack).await
     }
 
+    async fn has_stack(&self, name: &str) -> Result<bool, Diagnostic> {
+        Ok(stack_record::find(self.api()?, name).await?.is_some())
+    }
+
     fn begin_planning(&self, expected: &[PrefetchHint<'_>]) {
         let (Some(api), mut prefetch) = (&self.api, Prefetch::default()) else { return };
         for resource in expected {

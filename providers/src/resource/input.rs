@@ -7,6 +7,7 @@ use egs_engine::{Diagnostic, Value};
 use serde_json::Value as Json;
 
 pub(super) use crate::object::PLACEHOLDER;
+use crate::object::Patches;
 
 const OTHER_PLACEHOLDER: &str = "unknownuntilthen";
 
@@ -37,12 +38,13 @@ pub(super) fn with_other_placeholders(value: &Value) -> Json {
     value.map_leaves(&|leaf| if leaf.is_unknown() { OTHER_PLACEHOLDER.into() } else { leaf.clone() }).reveal()
 }
 
-/// Whether an input is known well enough for a preview. A chart's values may have unknown leaves, and so may the
-/// documents of a values file with expressions.
+/// Whether an input is known well enough for a preview. A chart's values may have unknown leaves, and so may
+/// patches and the documents of a values file with expressions.
 pub(super) fn is_previewable(field: &str, value: &Value) -> bool {
     match field {
         "values" => !value.is_unknown(),
         "values_files" => !value.is_unknown() && !value.items().iter().any(Value::is_unknown),
+        "patches" => Patches::have_known_form(value),
         _ => value.is_known(),
     }
 }

@@ -11,6 +11,7 @@ mod compare;
 mod disown;
 mod fetch;
 mod file;
+mod git;
 mod http;
 mod input;
 mod lookup;
@@ -44,11 +45,18 @@ use egs_engine::{Action, Diagnostic, Key, Reason, Value};
 use egs_state::{Resource, Status};
 use serde::de::DeserializeOwned;
 
-pub(crate) use self::chart::{EarlyPhaseResults, last_rollback, values_of};
+pub use self::chart::ChartVersions;
+pub(crate) use self::chart::{
+    EarlyPhaseResults, ValueOrigins, chart_version, chart_versions, last_rollback, live_chart_version,
+    shared_values_files, values_of,
+};
 pub(crate) use self::cluster_context::ClusterContext;
 pub use self::compare::{Checkout, Checkouts};
 pub(crate) use self::disown::disown;
-pub(crate) use self::fetch::RemoteSource;
+use self::fetch::Fetch;
+pub(crate) use self::fetch::{RemoteSource, is_cached, read_source_secrets};
+pub use self::offline::ManifestOptions;
+pub(crate) use self::offline::{Manifests, SECRET_PLACEHOLDER};
 use self::offline::{OfflineRender, RenderOptions};
 pub(crate) use self::patch::patched_objects;
 pub(crate) use self::pins::refresh;
@@ -87,6 +95,11 @@ pub(crate) trait ResourceType: Sync {
     /// Returns the remote chart or manifest that the resource downloads, which `egs.lock` pins.
     fn remote_source(&self, _config: &ResourceConfig) -> Result<RemoteSource, Failure> {
         Ok(RemoteSource::Nothing)
+    }
+
+    /// Returns the further downloads that only the resource's files name, such as a local chart's dependencies.
+    async fn dependencies(&self, _run: &RunContext, _config: &ResourceConfig) -> Result<Vec<Box<dyn Fetch>>, Failure> {
+        Ok(Vec::new())
     }
 
     /// Adds the reads that planning this resource will make if nothing has changed.
@@ -152,6 +165,17 @@ pub(crate) trait Managed: ResourceType {
         config: &ResourceConfig,
         render_options: RenderOptions,
     ) -> Result<OfflineRender, Failure>;
+
+    /// Returns the objects that a first install creates, without contacting a cluster.
+    async fn manifests(
+        &self,
+        run: &RunContext,
+        config: &ResourceConfig,
+        _: &ManifestOptions,
+    ) -> Result<Manifests, Failure> {
+        let offline = self.render_offline(run, config, RenderOptions { is_update: false, is_shown: false }).await?;
+        Ok(Manifests::of(offline, self.may_run_images()))
+    }
 }
 
 pub(crate) fn named(name: &str) -> Result<&'static dyn ResourceType, Failure> {
@@ -242,9 +266,12 @@ fn description(identity: Option<String>, outputs: Value) -> Description {
     Description { identity, outputs, facts: Facts::default(), implied: Vec::new() }
 }
 
+/// The API version of a pseudo-object.
+const PSEUDO_API: &str = "egs";
+
 /// Returns a pseudo-object, by which a plan can name something outside Kubernetes, such as a file.
 fn pseudo_object(kind: &str, name: &str) -> egs_state::Object {
-    egs_state::Object { api_version: "egs".into(), kind: kind.into(), namespace: None, name: name.into() }
+    egs_state::Object { api_version: PSEUDO_API.into(), kind: kind.into(), namespace: None, name: name.into() }
 }
 
 /// Returns a removal that runs `operation`.

@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use egs_engine::Value;
-use egs_engine::provider::{Effect, Facts};
+use egs_engine::provider::{Effect, Facts, Failure};
+use egs_engine::{Diagnostic, Secrecy, Value, map_by_secrecy};
 
 use super::owned::Member;
 use crate::object::diff::{Masks, secret_texts};
@@ -32,6 +32,8 @@ pub(crate) struct OfflineRender {
     pub failure: Option<String>,
     /// Notes on what may turn out differently on a real cluster.
     pub caveats: Vec<String>,
+    /// Warnings about single inputs, such as a value that does nothing.
+    pub input_warnings: Vec<Failure>,
     pub on_removal: OnRemoval,
     /// The hooks that run when the resource is removed.
     pub delete_hooks: Vec<Effect>,
@@ -103,6 +105,59 @@ impl OfflineRender {
             ..OfflineRender::default()
         }
     }
+}
+
+/// The text that stands in for a secret while a chart is rendered for printing. It is valid as a name and as base64.
+pub(crate) const SECRET_PLACEHOLDER: &str = "maskedsecret";
+
+/// How to render a resource's objects for printing.
+#[derive(Clone, Default)]
+pub struct ManifestOptions {
+    pub masks_secrets: bool,
+    /// Whether to look for values that do nothing.
+    pub checks_values: bool,
+    /// What charts see in `.Capabilities`, beyond Helm's defaults.
+    pub kube_version: Option<String>,
+    pub api_versions: Vec<String>,
+}
+
+/// The objects of one resource, rendered without a cluster.
+pub(crate) struct Manifests {
+    /// The objects, or the reason why only a live plan knows them.
+    pub objects: Result<Vec<Desired>, Diagnostic>,
+    /// See [`Masks::texts`].
+    pub secret_texts: Vec<String>,
+    pub warnings: Vec<Failure>,
+}
+
+impl Manifests {
+    pub(super) fn unknown() -> Manifests {
+        let error = Diagnostic::error("its objects depend on a secret, or on a value from the clusters");
+        let objects = Err(error.help("--reveal reads the secrets, and --exclude leaves the resource out"));
+        Manifests { objects, secret_texts: Vec::new(), warnings: Vec::new() }
+    }
+
+    /// Keeps the Kubernetes objects that the resource owns. `has_objects` says whether its type has any.
+    pub(super) fn of(offline: OfflineRender, has_objects: bool) -> Manifests {
+        let Some(all) = offline.rendered_objects.or((!has_objects).then(Vec::new)) else { return Manifests::unknown() };
+        let owned =
+            all.into_iter().filter(|it| it.role != Role::Patched && it.desired.object.api_version != super::PSEUDO_API);
+        Manifests { objects: Ok(owned.map(|it| it.desired).collect()), ..Manifests::unknown() }
+    }
+}
+
+/// Replaces each value that is secret by its key with a placeholder. Nothing that a chart derives from one can then
+/// leak, and a single render is enough.
+pub(super) fn without_secrets(values: &Value) -> Value {
+    map_by_secrecy(values, |_, secrecy, leaf| {
+        let is_filled = leaf.as_bool().is_none() && leaf.to_text().is_some_and(|text| !text.is_empty());
+        let is_secret = secrecy >= Secrecy::Named || leaf.has_secret();
+        if is_filled && is_secret && !leaf.as_str().is_some_and(|text| text.contains(SECRET_PLACEHOLDER)) {
+            SECRET_PLACEHOLDER.into()
+        } else {
+            leaf.clone()
+        }
+    })
 }
 
 /// Returns the inputs without those that only control waiting or checking.

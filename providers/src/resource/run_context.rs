@@ -2,6 +2,7 @@
 //!
 //! Downloads are cached so that apply uses exactly the bytes that were planned.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
@@ -12,9 +13,10 @@ use egs_engine::{Diagnostic, SecretSource, Source, Storage};
 use futures::future::BoxFuture;
 use tokio::sync::OnceCell;
 
+use super::git::GitModules;
 use crate::backend::stack_record::KeyStore;
 use crate::helm::{Helm, Package};
-use crate::lock::{Lock, Subject};
+use crate::lock::{Digest, Lock, Subject};
 use crate::os::Settings;
 use crate::os::once::OnceMap;
 
@@ -35,6 +37,13 @@ pub(crate) struct RunContext {
     pub remote_charts: OnceMap<Subject, Arc<Package>>,
     /// The manifests that were downloaded from URLs.
     pub manifests: OnceMap<Subject, Arc<Source>>,
+    /// The folder that holds each git repository, by the digest that it was pinned to when it was asked for.
+    pub checkouts: OnceMap<(Subject, Option<Digest>), PathBuf>,
+    pub git_modules: GitModules,
+    /// What Kustomize built from each folder.
+    pub kustomizations: OnceMap<PathBuf, Arc<Source>>,
+    /// The values files that are given to different charts, and so hold keys that some of those lack.
+    pub shared_values_files: OnceLock<BTreeSet<PathBuf>>,
     /// The output of each command that supplies a secret, so that the command runs only once.
     command_outputs: CommandOutputs,
 }
@@ -51,6 +60,10 @@ impl RunContext {
             local_charts: OnceMap::default(),
             remote_charts: OnceMap::default(),
             manifests: OnceMap::default(),
+            checkouts: OnceMap::default(),
+            git_modules: GitModules::default(),
+            kustomizations: OnceMap::default(),
+            shared_values_files: OnceLock::new(),
             command_outputs: OnceMap::default(),
         }
     }

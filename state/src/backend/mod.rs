@@ -96,6 +96,9 @@ pub struct Revision {
     pub by: String,
     /// The number of resources in the snapshot.
     pub resources: usize,
+    /// See [`State::commit`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
 }
 
 impl Revision {
@@ -105,6 +108,7 @@ impl Revision {
             written: now_in_whole_seconds(),
             by: by.to_owned(),
             resources: state.resources.len(),
+            commit: state.commit.clone(),
         }
     }
 }

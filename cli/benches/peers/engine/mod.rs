@@ -91,8 +91,10 @@ async fn plan(folder: &Path) -> Result<Plan> {
 }
 
 async fn apply(folder: &Path) -> Result {
-    let (backend, options) =
-        (MemoryBackend::default(), ApplyOptions { parallelism: 10, stop: Arc::default(), allow_data_loss: false });
+    let (backend, options) = (
+        MemoryBackend::default(),
+        ApplyOptions { parallelism: 10, stop: Arc::default(), allow_data_loss: false, commit: None },
+    );
     let report =
         egs_engine::apply(plan(folder).await?, backend.lock("bench").await?, &options, Arc::new(NoopProvider)).await;
     let mut state = backend.read().await?.filter(|_| report.succeeded()).ok_or("the apply failed")?;

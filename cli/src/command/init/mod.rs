@@ -1,6 +1,7 @@
 //! `egs init`, which writes a first config for a platform. The platforms include Kubeflow Arena, NVIDIA Cloud Functions
 //! (`nvcf`) and the Kubermatic Kubernetes Platform (`kkp`).
 
+mod charts;
 mod demo;
 mod egs;
 mod interview;
@@ -10,9 +11,10 @@ use std::path::Path;
 
 use clap::ValueEnum;
 use egs_engine::Diagnostic;
+use egs_providers::convert::{NewFile, label};
 
 use self::interview::Prompter;
-use super::new_files::{self, NewFile};
+use super::{convert, new_files};
 use crate::args::{InitArgs, Platform};
 use crate::exit::{Exit, Outcome};
 use crate::layout::{DEFAULT_FILES, Layout, io_error};
@@ -23,15 +25,22 @@ use crate::ui::Ui;
 pub async fn run(layout: &Layout, args: &InitArgs, ui: &Ui) -> Outcome {
     check(layout, args)?;
     let layout = &layout.or_default()?;
+    if let Some(context) = &args.from_cluster {
+        return from_cluster(layout, context, args, ui).await;
+    }
     let (config, others, next) = if args.platform == Platform::Demo {
         let charts = demo::CHARTS.iter().map(|(path, text)| NewFile {
             path: path.into(),
-            text: (*text).into(),
+            bytes: (*text).into(),
             is_private: false,
         });
         (demo::config(), charts.collect(), "apply --sandbox")
     } else {
-        (compose(layout, args, ui).await?, Vec::new(), "preflight")
+        (
+            compose(layout, args, ui).await?,
+            Vec::new(),
+            if args.platform == Platform::Charts { "plan" } else { "preflight" },
+        )
     };
     std::fs::create_dir_all(&layout.dir).map_err(io_error(&layout.dir))?;
     new_files::write(layout, &config, others, args.force, ui)?;
@@ -40,9 +49,20 @@ pub async fn run(layout: &Layout, args: &InitArgs, ui: &Ui) -> Outcome {
     Ok(Exit::Success)
 }
 
+async fn from_cluster(layout: &Layout, context: &str, args: &InitArgs, ui: &Ui) -> Outcome {
+    let (provider, spinner) = (stack::provider(layout, None, ui).0, ui.spinner("Reading the releases"));
+    let name =
+        args.name.clone().unwrap_or_else(|| label(context.rsplit(['/', ':', '_', '@']).next().unwrap_or(context)));
+    let conversion = provider.convert_releases(context, kubeconfig(layout).as_deref(), &name).await?;
+    drop(spinner);
+    convert::write(layout, conversion, args.force, ui)?;
+    ui.note(&format!("Its first plan adopts the releases. {}", convert::READ_IT));
+    Ok(Exit::Success)
+}
+
 /// Checks the flags and the destination file, before any question is asked.
 fn check(layout: &Layout, args: &InitArgs) -> Result<(), Diagnostic> {
-    let InitArgs { platform, name, hub, workers, answers, register_worker, force } = args;
+    let InitArgs { platform, name, hub, workers, answers, register_worker, force, .. } = args;
     let inapplicable = [
         ("--register-worker", *register_worker && *platform != Platform::Egs),
         ("--workers", !workers.is_empty() && !has_workers(*platform)),
@@ -87,6 +107,7 @@ async fn compose(layout: &Layout, args: &InitArgs, ui: &Ui) -> Result<String, Di
     let clusters = interview.clusters(provider.contexts(), kubeconfig(layout), has_workers(args.platform)).await?;
     let body = match args.platform {
         Platform::Egs => egs::body(&mut interview, &clusters, args.register_worker).await?,
+        Platform::Charts => charts::body(&mut interview, &clusters, &layout.dir).await?,
         _ => platforms::body(&mut interview, &clusters, &module, &egs_engine::built_in_modules(&provider)?).await?,
     };
     interview.check_all_answers_were_asked_for()?;

@@ -28,9 +28,8 @@ pub async fn under_lock(
 }
 
 /// Returns the addresses that `target` covers: the resource itself, its instances, or a module's resources.
-fn within(state: &State, target: &str) -> Result<Vec<String>, Diagnostic> {
-    let found =
-        Vec::from_iter(state.resources.keys().filter(|it| Address::from(it.as_str()).is_within(target)).cloned());
+fn within(state: &State, target: &str, covers: fn(&Address, &str) -> bool) -> Result<Vec<String>, Diagnostic> {
+    let found = Vec::from_iter(state.resources.keys().filter(|it| covers(&it.as_str().into(), target)).cloned());
     if found.is_empty() {
         return Err(Diagnostic::unknown("resource", target, state.resources.keys().map(String::as_str)));
     }
@@ -39,7 +38,7 @@ fn within(state: &State, target: &str) -> Result<Vec<String>, Diagnostic> {
 
 pub fn rename(state: &mut State, from: &str, to: &str) -> Result<Vec<String>, Diagnostic> {
     let moved = |old: String| (old.clone(), format!("{to}{}", &old[from.len()..]));
-    let moves: BTreeMap<String, String> = within(state, from)?.into_iter().map(moved).collect();
+    let moves: BTreeMap<String, String> = within(state, from, Address::is_within)?.into_iter().map(moved).collect();
     if let Some(invalid) = moves.values().find(|new| !is_address(new)) {
         let error = Diagnostic::error(format!("`{invalid}` is not an address"));
         return Err(error.help("write it as in `db`, `worker[west]` or `platform/controller`"));
@@ -67,7 +66,8 @@ pub async fn forget(
     targets: &[String],
     ui: &Ui,
 ) -> Result<Vec<String>, Diagnostic> {
-    let found: Vec<Vec<String>> = targets.iter().map(|target| within(state, target)).collect::<Result<_, _>>()?;
+    let found: Vec<Vec<String>> =
+        targets.iter().map(|target| within(state, target, Address::matches)).collect::<Result<_, _>>()?;
     let addresses = Vec::from_iter(BTreeSet::from_iter(found.into_iter().flatten()));
     ui.report(&egs_engine::disown(&stack.config, state, &addresses, &stack.provider).await);
     for address in &addresses {

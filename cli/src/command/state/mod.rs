@@ -17,28 +17,30 @@ use crate::stack::{Scope, Stack};
 use crate::ui::Ui;
 
 pub async fn run(layout: &Layout, command: &StateCommand, ui: &Ui, locks: &Locks) -> Outcome {
-    let open = |args: &StackArgs| Stack::open(layout, args, Scope::StateOnly, ui);
+    let open = async |args: &StackArgs| Stack::open(layout, args, Scope::StateOnly, ui).await;
     let done = match command {
         StateCommand::List(query) => return query::list(layout, query, ui).await,
         StateCommand::Show { address, query } => return query::show(layout, address, query, ui).await,
         StateCommand::History(query) => return query::history(layout, query, ui).await,
         StateCommand::Pull { serial, stack } => return query::pull(layout, *serial, stack, ui).await,
         StateCommand::Push { source, force, edit } => {
-            transfer::push(&open(&edit.stack)?, source, *force, edit, locks).await?
+            transfer::push(&open(&edit.stack).await?, source, *force, edit, locks).await?
         }
-        StateCommand::Migrate(args) => transfer::migrate(&open(&args.edit.stack)?, args, locks).await?,
+        StateCommand::Migrate(args) => transfer::migrate(&open(&args.edit.stack).await?, args, locks).await?,
         StateCommand::Mv { from, to, edit } => {
-            edit::under_lock(&open(&edit.stack)?, "state mv", edit, locks, async |state| edit::rename(state, from, to))
-                .await?
+            edit::under_lock(&open(&edit.stack).await?, "state mv", edit, locks, async |state| {
+                edit::rename(state, from, to)
+            })
+            .await?
         }
         StateCommand::Rm { addresses, edit } => {
-            let stack = &open(&edit.stack)?;
+            let stack = &open(&edit.stack).await?;
             edit::under_lock(stack, "state rm", edit, locks, async |state| {
                 edit::forget(stack, state, addresses, ui).await
             })
             .await?
         }
-        StateCommand::Unlock { force, stack } => vec![unlock(&open(stack)?, *force, ui).await?],
+        StateCommand::Unlock { force, stack } => vec![unlock(&open(stack).await?, *force, ui).await?],
     };
     ui.print(&done.iter().map(|line| escape::line(line) + "\n").collect::<String>())?;
     Ok(Exit::Success)

@@ -34,7 +34,7 @@ pub async fn show(layout: &Layout, address: &str, query: &QueryArgs, ui: &Ui) ->
 }
 
 pub async fn history(layout: &Layout, query: &QueryArgs, ui: &Ui) -> Outcome {
-    let stack = Stack::open(layout, &query.stack, Scope::StateOnly, ui)?;
+    let stack = Stack::open(layout, &query.stack, Scope::StateOnly, ui).await?;
     let mut revisions = Vec::new();
     if !stack.is_in_stopped_sandbox().await {
         revisions = stack.backend.history().await.map_err(Diagnostic::from)?;
@@ -43,8 +43,14 @@ pub async fn history(layout: &Layout, query: &QueryArgs, ui: &Ui) -> Outcome {
         ui.note(&format!("There is no history for {} yet.", stack.title()));
     }
     revisions.reverse();
-    let row = |Revision { serial, written, by, resources }: &Revision| {
-        [serial.to_string(), written.to_string(), count(*resources, "resource"), escape::line(by)]
+    let row = |Revision { serial, written, by, resources, commit }: &Revision| {
+        [
+            serial.to_string(),
+            written.to_string(),
+            count(*resources, "resource"),
+            commit.as_deref().map_or("-".into(), short),
+            escape::line(by),
+        ]
     };
     ui.print(&match query.format {
         Format::Text => {
@@ -55,8 +61,14 @@ pub async fn history(layout: &Layout, query: &QueryArgs, ui: &Ui) -> Outcome {
     Ok(Exit::Success)
 }
 
+/// Shortens a commit's hash, and keeps the `-dirty` after it.
+fn short(commit: &str) -> String {
+    let (hash, rest) = commit.split_at(commit.find('-').unwrap_or(commit.len()));
+    escape::line(&String::from_iter(hash.chars().take(8).chain(rest.chars())))
+}
+
 pub async fn pull(layout: &Layout, serial: Option<u64>, args: &StackArgs, ui: &Ui) -> Outcome {
-    let stack = Stack::open(layout, args, Scope::StateOnly, ui)?;
+    let stack = Stack::open(layout, args, Scope::StateOnly, ui).await?;
     let state = match serial {
         None => stack.state().await?.ok_or_else(|| super::no_state(&stack))?,
         Some(serial) => stack.backend.read_revision(serial).await.map_err(Diagnostic::from)?.ok_or_else(|| {
@@ -71,7 +83,7 @@ pub async fn pull(layout: &Layout, serial: Option<u64>, args: &StackArgs, ui: &U
 /// Reads the stored state. If there is none it prints a note, because a sandbox has its own state, and a user who
 /// forgot `--sandbox` would think that the stack is empty.
 pub async fn read(layout: &Layout, query: &QueryArgs, ui: &Ui) -> Result<Option<State>, Vec<Diagnostic>> {
-    let stack = Stack::open(layout, &query.stack, Scope::StateOnly, ui)?;
+    let stack = Stack::open(layout, &query.stack, Scope::StateOnly, ui).await?;
     let state = stack.state().await?;
     if state.is_none() {
         ui.note(&format!("There is no state for {} yet.", stack.title()));

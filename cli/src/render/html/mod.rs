@@ -32,12 +32,12 @@ pub fn render(review: &Review, verbose: bool) -> String {
     let notes = [
         review.base.as_ref().map(|base| verdict::offline(base, code)),
         (review.tier() == Tier::Read).then(|| verdict::READ_ONLY.to_owned()),
-        (!review.targets.is_empty()).then(|| format!("Limited by --target to {}.", code(&review.targets.join(", ")))),
     ];
     let diagnostics = |all: &[SavedDiagnostic]| {
         all.iter().map(|diagnostic| format!("<li>{}</li>\n", html(&diagnostic.with_location()))).collect()
     };
-    let mut body: String = notes.into_iter().flatten().map(|note| format!("<p class=\"box\">{note}</p>\n")).collect();
+    let notes = notes.into_iter().flatten().chain(verdict::limits(review, usize::MAX, str::to_owned, code));
+    let mut body: String = notes.map(|note| format!("<p class=\"box\">{note}</p>\n")).collect();
     body += &boxed("delete", verdict::UNREACHABLE, diagnostics(&review.unreachable));
     body += &boxed("delete", "Destructive changes", groups.iter().enumerate().filter_map(destructive_change).collect());
     let uncompared =

@@ -56,18 +56,19 @@ fn header(review: &Review) -> String {
     let plan = verdict::heading(review);
     let mut text = match verdict::summary(review, 1, brief) {
         Some(summary) => format!("### {plan} {title}: {summary}\n"),
-        None if review.targets.is_empty() => {
+        None if review.selection.is_all() => {
             format!("### {}\n", verdict::no_changes(review, &title, brief))
         }
         None => format!("### {plan} {title}. {}\n", verdict::no_changes(review, &title, brief)),
     };
-    let targets = Vec::from_iter(review.targets.iter().map(String::as_str));
+    // A long name is shown only alone, so that the smallest `--max-size` always has room.
+    let is_short = review.selection.is_all() && review.environments.iter().all(|name| name.len() <= 16);
+    let limits = verdict::limits(review, if is_short { 6 } else { 1 }, untruncated_code, brief);
     let notes = [
         review.base.as_ref().map(|base| verdict::offline(base, brief)),
         (review.tier() == Tier::Read).then(|| verdict::READ_ONLY.to_owned()),
-        (!targets.is_empty()).then(|| format!("Limited by `--target` to {}.", list_names(&targets, 1, brief))),
     ];
-    text.extend(notes.into_iter().flatten().map(|note| format!("\n{note}\n")));
+    text.extend(notes.into_iter().flatten().chain(limits).map(|note| format!("\n{note}\n")));
     text
 }
 

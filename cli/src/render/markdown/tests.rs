@@ -81,7 +81,17 @@ fn text_from_a_config_or_a_cluster_cannot_inject_markup() {
         let diagnostics = || vec![SavedDiagnostic::of(&Diagnostic::warning(&odd))];
         let base = Some(Base { reference: odd.clone(), commit: odd.clone() });
         let (warnings, unreachable, targets) = (diagnostics(), diagnostics(), vec![odd.clone()]);
-        let text = render(&Review { warnings, unreachable, targets, base, ..review([change]) }, false, GITHUB_LIMIT);
+        let text = render(
+            &Review {
+                warnings,
+                unreachable,
+                selection: egs_engine::Selection { targets, ..Default::default() },
+                base,
+                ..review([change])
+            },
+            false,
+            GITHUB_LIMIT,
+        );
 
         let (prose, code) = read(&text);
         assert!(!prose.contains("evil") && !prose.contains("<img") && prose.contains("Order"), "{text}");
@@ -98,7 +108,7 @@ fn at_any_size_blocks_are_whole_and_every_deletion_is_named_or_counted() {
     let changes = (0..30).map(|number| upgrade(&format!("c{number}"), 20 + number));
     let mut review = review(changes.chain((0..40).map(|number| removal(&format!("db{number}")))));
     review.base = Some(Base { reference: "|".repeat(300), commit: "f".repeat(40) });
-    (review.stack, review.targets) = ("s".repeat(63), vec!["t".repeat(300); 9]);
+    (review.stack, review.selection.targets) = ("s".repeat(63), vec!["t".repeat(300); 9]);
     let whole = render(&review, false, usize::MAX);
     assert!(whole.len() > GITHUB_LIMIT && !whole.contains("Shortened"));
     for size in (MIN_MARKDOWN_SIZE..whole.len()).step_by(997).chain([whole.len()]) {

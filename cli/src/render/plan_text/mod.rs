@@ -43,9 +43,7 @@ pub fn render(review: &Review, verbose: bool) -> String {
         lines.push(String::new());
     }
     lines.extend(review.base.as_ref().map(|base| verdict::offline(base, escape::line)));
-    if !review.targets.is_empty() {
-        lines.push(format!("Limited by --target to {}.", escape::line(&review.targets.join(", "))));
-    }
+    lines.extend(verdict::limits(review, usize::MAX, str::to_owned, escape::line));
     lines.push(style(total(review, &title)).bold().to_string());
     lines.join("\n") + "\n"
 }

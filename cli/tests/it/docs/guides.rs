@@ -67,6 +67,21 @@ fn installing_in_an_air_gap() {
 }
 
 #[test]
+fn several_environments() {
+    follow(&guide("environments.md"));
+}
+
+#[test]
+fn patching_a_chart() {
+    follow(&guide("patches.md"));
+}
+
+#[test]
+fn coming_from_helmfile() {
+    follow(&guide("from-helmfile.md"));
+}
+
+#[test]
 fn removing_things() {
     follow(&guide("remove.md"));
 }

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
+use egs_providers::tools::Tool;
+
 use super::steps::{Command, Step, missing_line, steps};
-use crate::support::Project;
+use crate::support::{Project, program};
 
 /// Each command has a Bash of its own, so that its exit code can be checked. This script carries the exported variables
 /// and the working folder from one to the next.
@@ -20,8 +22,10 @@ exit $code
 
 /// Takes every step of a guide, in an empty folder.
 pub fn follow(guide: &str) {
-    let project = Project::with_own_sandbox();
+    let mut project = Project::with_own_sandbox();
+    project.set_env("HELMFILE_UPGRADE_NOTICE_DISABLED", "1");
     project.put_on_path(Path::new(env!("CARGO_BIN_EXE_egs")));
+    [Tool::Helmfile, Tool::Kustomize].into_iter().for_each(|tool| project.put_on_path(&program(tool)));
     project.write("../home/.gitconfig", "[user]\nname = test\nemail = test@example.com\n");
     project.write("../home/folder", ".");
     let in_working_folder = |path: &str| format!("{}/{path}", project.read("../home/folder").trim_end());

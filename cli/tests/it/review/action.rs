@@ -61,6 +61,21 @@ fn each_stack_keeps_one_comment_and_the_merge_applies_it() {
 }
 
 #[test]
+fn all_environments_share_one_comment() {
+    let project = Project::new();
+    project.config(&format!("environments: {{dev: {{}}, prod: {{}}}}\n{SMALL}"));
+    project.branch_off();
+    let mut runner = Runner::new(&project);
+    project.replace("egs.yaml", "'1'", "'2'");
+    runner.forge.pull().head = project.commit();
+    runner
+        .run("pull_request", &[("command", "plan"), ("base", "main"), ("args", "--all-envs")])
+        .assert(true, "2 to update");
+    let comments = runner.forge.own_comments();
+    assert!(comments.len() == 1 && comments[0].contains("`dev/") && comments[0].contains("`prod/"), "{comments:?}");
+}
+
+#[test]
 fn a_plan_that_is_no_longer_the_reviewed_one_is_refused() {
     let project = installed();
     let mut runner = Runner::new(&project);

@@ -30,7 +30,7 @@ fn the_state_is_edited_and_restored(backend: Backend) {
     assert_eq!(project.plan().actions(), ["adopt ns"]);
 
     let history = project.egs("state history").run().assert_success().stdout;
-    assert!(history.lines().next().unwrap().contains("1 resource   `egs state rm`"), "{history}");
+    assert!(history.lines().next().unwrap().contains("1 resource   -  `egs state rm`"), "{history}");
     let old = project.egs(&format!("state pull --serial {}", first["serial"])).run().assert_success().stdout;
     project.egs("state push -").stdin(&old).run().assert_failure().assert_stderr("--force");
     project.egs("state push - --force").stdin(&old).run().assert_success();

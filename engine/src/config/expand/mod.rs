@@ -36,10 +36,11 @@ pub(super) struct Expansion {
     pub protections: Vec<Protection>,
 }
 
+/// Expands `body`. `dir` is the config's folder, and `included_dirs` has that of each resource from an included file.
 pub(super) fn expand(
     settings: &Settings,
     body: &Body,
-    dir: &Path,
+    (dir, included_dirs): (&Path, &HashMap<String, PathBuf>),
     provider: &dyn Provider,
     state_only: bool,
     errors: &mut Vec<Diagnostic>,
@@ -47,6 +48,7 @@ pub(super) fn expand(
     let mut expander = Expander {
         settings,
         root: body,
+        included_dirs,
         files: &Files::default(),
         state_only,
         provider,
@@ -72,6 +74,7 @@ pub(super) fn expand(
 }
 
 /// The file that is being expanded, and what it inherits from its module call.
+#[derive(Clone)]
 struct Frame {
     address: Option<Address>,
     dir: PathBuf,
@@ -85,6 +88,7 @@ struct Frame {
 struct Expander<'a> {
     settings: &'a Settings,
     root: &'a Body,
+    included_dirs: &'a HashMap<String, PathBuf>,
     files: &'a Files,
     state_only: bool,
     provider: &'a dyn Provider,
@@ -125,6 +129,9 @@ impl<'a> Expander<'a> {
     fn body(&mut self, body: &Body, frame: &Frame, scope: &Scope) -> Vec<(String, Value)> {
         let mut siblings = Siblings::of(body);
         while let Some(item) = siblings.next_item(self.errors) {
+            let dir = self.included_dirs.get(&item.entry.key).filter(|_| frame.address.is_none());
+            let included = dir.map(|dir| Frame { dir: dir.clone(), ..frame.clone() });
+            let frame = included.as_ref().unwrap_or(frame);
             let (checkpoint, first) = (self.checkpoint(), self.resources.len());
             let own = Value::map([("key", Value::from(item.entry.key.as_str()))]);
             let value = self.item(item, frame, &scope.among(&siblings.values).with("resource", own), &siblings);
@@ -244,6 +251,8 @@ impl<'a> Expander<'a> {
         meta.skip |= scope.fixed(node, "skip", Shape::Bool, self.errors).as_bool() == Some(true);
         meta.protect |= scope.fixed(node, "protect", Shape::Bool, self.errors).as_bool() == Some(true);
         meta.take_ownership |= scope.fixed(node, "take_ownership", Shape::Bool, self.errors).as_bool() == Some(true);
+        let tags = scope.fixed(node, "tags", Shape::List(&Shape::Text), self.errors);
+        meta.tags.extend(tags.items().iter().filter_map(Value::to_text));
         let mut duration = |key| scope.fixed(node, key, Shape::Duration, self.errors).as_str().and_then(parse_duration);
         meta.timeout = duration("timeout").or(meta.timeout).or(duration("default_timeout"));
         meta.needs.extend(self.listed(item, "needs", frame, scope, siblings));

@@ -10,6 +10,7 @@ use crate::config::input::Binder;
 use crate::config::meta::Meta;
 use crate::config::module::Module;
 use crate::config::values_files::Loader;
+use crate::config::vars::Vars;
 use crate::schema::Shape;
 use crate::yaml::Entry;
 use crate::{Address, Diagnostic, Source, Span, Value};
@@ -28,6 +29,7 @@ impl Expander<'_> {
     ) -> Result<Value, Diagnostic> {
         let scope = loader.scope;
         let given = scope.bind(item.parsed.get("with"), self.errors);
+        let kind = &self.fetched(kind, &address)?;
         let (id, module) = self.load(kind, &frame.dir)?;
         if self.open.contains(&id) || self.open.len() >= MAX_MODULE_DEPTH {
             let error = Diagnostic::error(format!(
@@ -59,7 +61,7 @@ impl Expander<'_> {
             _ => (frame.dir.clone(), frame.call.clone().or_else(|| Some(item.entry.clone()))),
         };
         let errors_before = self.errors.len();
-        let inner = inner.with("inputs", inputs).with_vars(module.file.get("vars"), &Value::NULL, self.errors);
+        let inner = inner.with("inputs", inputs).with_vars(&Vars::of(module.file.get("vars")), self.errors);
         let built_in = if let ModuleSource::BuiltIn { name, .. } = kind { Some(*name) } else { None };
         let inner_frame = Frame { address: Some(address), dir, meta, call, built_in };
         self.open.push(id.clone());
@@ -82,6 +84,17 @@ impl Expander<'_> {
             () if is_fallback => Value::NULL,
             () => Value::map(outputs),
         })
+    }
+
+    /// Replaces a remote module's source with the path of its copy on this machine.
+    fn fetched(&self, kind: &ModuleSource, call: &Address) -> Result<ModuleSource, Diagnostic> {
+        match kind {
+            ModuleSource::File { path, span } if path.contains("://") => {
+                let copy = self.provider.remote_module(&self.settings.name, call, path).map_err(|it| it.at(span))?;
+                Ok(ModuleSource::File { path: copy.display().to_string(), span: span.clone() })
+            }
+            local => Ok(local.clone()),
+        }
     }
 
     /// Resolves the path of a module that is called from a file in `dir`.

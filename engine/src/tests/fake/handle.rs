@@ -149,6 +149,7 @@ impl ClusterHandle for FakeHandle {
         });
         let objects: BTreeSet<&Object> = held.iter().copied().chain(&provider_data.objects).collect();
         Ok(PlanResponse {
+            input_warnings: Vec::new(),
             change: planned_change,
             // Like a chart's revision, the outputs after a restart are known only after apply.
             outputs: outputs(config, live.as_ref().filter(|_| restarts.is_empty())).with("value", value.clone()),

@@ -19,7 +19,7 @@ use egs_engine::yaml::Node;
 
 use diagnostics::Diagnostics;
 
-pub use self::convert::{Conversion, convert};
+pub use self::convert::convert;
 
 pub struct Translation {
     /// The YAML tree of the `egs.yaml`. Its source locations point into the installer config.

@@ -69,6 +69,8 @@ pub(crate) struct LatestRevision {
 pub(crate) struct Record {
     pub revision: u64,
     pub chart_version: String,
+    /// The chart's default values.
+    pub chart_defaults: Json,
     pub values: Json,
     pub objects: Vec<Desired>,
     /// The earlier copies of objects that appear more than once in the manifest.
@@ -237,6 +239,7 @@ impl Record {
             ran,
             entries,
             is_rollback: json["info"]["description"].as_str().is_some_and(|text| text.starts_with("Rollback")),
+            chart_defaults: json["chart"]["values"].clone(),
             values: json["config"].clone(),
         })
     }

@@ -78,6 +78,20 @@ impl Revision {
         Revision::of(release, json)
     }
 
+    /// Returns the chart as Helm stores it, which is without its subcharts.
+    pub fn chart(&self) -> &Json {
+        &self.json["chart"]
+    }
+
+    pub fn has_objects_of_subcharts(&self) -> bool {
+        let mut sources = self.json["manifest"]
+            .as_str()
+            .unwrap_or_default()
+            .lines()
+            .filter_map(|line| line.strip_prefix("# Source: "));
+        sources.any(|path| path.split('/').nth(1) == Some("charts"))
+    }
+
     pub fn number(&self) -> u64 {
         self.record.revision
     }

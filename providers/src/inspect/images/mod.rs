@@ -12,7 +12,6 @@ use crate::object::PLACEHOLDER;
 pub use crate::object::images::Image;
 use crate::object::images::{Mention, mentions};
 use crate::resource;
-use crate::resource::RemoteSource;
 use crate::resource::RunContext;
 
 const RENDERS_AT_ONCE: usize = 4;
@@ -85,11 +84,7 @@ async fn of_resource<'a>(
             return Ok(Some(Vec::new()));
         }
         static_resource.read_secrets(&["helm_flags", "yaml"], provider).await?;
-        if let Ok(RemoteSource::Login(subject, fields)) = kind.remote_source(&static_resource.config)
-            && !run.lock.is_cached(&subject).await
-        {
-            static_resource.read_secrets(fields, provider).await?;
-        }
+        resource::read_source_secrets(run, provider, &mut static_resource).await?;
         static_resource.config.inputs = static_resource.config.inputs.with("mirror", Value::NULL);
         let objects =
             kind.objects(run, &static_resource.config).await.map_err(|failure| static_resource.explain(failure))?;

@@ -117,6 +117,7 @@ pub(crate) async fn run(
         Some(Err(errors)) => checks.extend(errors.iter().map(|error| Check::of_error("plan", error))),
         None => {}
     }
+    let is_installed = platform.is_in(config_and_plan.map(|(config, _)| config));
     let one = async |cluster: &Cluster| {
         let api = match connect(run, cluster).await {
             Ok(reached) => reached,
@@ -126,16 +127,19 @@ pub(crate) async fn run(
             }
         };
         let requirements = Requirements::of(run, &api, &cluster.name, config_and_plan).await;
-        ClusterReport { name: cluster.name.clone(), ..check_cluster(&api, platform, &requirements, options).await }
+        let report = check_cluster(&api, platform, is_installed, &requirements, options).await;
+        ClusterReport { name: cluster.name.clone(), ..report }
     };
     let clusters = join_all(clusters.iter().map(one)).await;
     let passed = clusters.iter().flat_map(|it| &it.checks).chain(&checks).all(|check| check.result != Verdict::Fail);
     Report { passed, checks, clusters }
 }
 
+/// `is_installed` says whether the stack installs the platform.
 async fn check_cluster(
     api: &Api,
     platform: &dyn Platform,
+    is_installed: bool,
     requirements: &Requirements<'_>,
     options: &Options,
 ) -> ClusterReport {
@@ -143,7 +147,7 @@ async fn check_cluster(
         version(api),
         permissions::check(api, requirements),
         storage::check(api, requirements, options.storage_class.as_deref()),
-        nodes(api, platform, requirements),
+        nodes(api, is_installed.then_some(platform), requirements),
         quotas::check(api, requirements),
         pods::security(api, requirements),
         platform.check_software(api, requirements),
@@ -153,6 +157,11 @@ async fn check_cluster(
     let mut checks = vec![Check::pass("reach", format!("context {} at {}", access.context, access.server()))];
     let (rights, permissions) =
         permissions.map_or_else(|error| (Err(error), Vec::new()), |(checks, all)| (Ok(checks), all));
+    // Any stack is told that it would install an operator twice.
+    let software = match is_installed {
+        true => software,
+        false => Ok(software.into_iter().flatten().filter(|check| check.result != Verdict::Pass).collect()),
+    };
     let outcomes = [
         ("version", version),
         ("permissions", rights),
@@ -172,19 +181,23 @@ async fn check_cluster(
     if let Some(probe) = &options.probe {
         checks.extend(probe::run(api, probe, options.storage_class.as_deref()).await);
     }
-    let part = |key: &str| system.as_ref()?["metadata"][key].as_str();
+    let part = |key: &str| system.as_ref().filter(|_| is_installed)?["metadata"][key].as_str();
     let fingerprint = part("creationTimestamp").zip(part("uid")).map(|(created, uid)| format!("{created}{uid}"));
     ClusterReport { name: String::new(), fingerprint, checks, permissions }
 }
 
-async fn nodes(api: &Api, platform: &dyn Platform, requirements: &Requirements<'_>) -> Result<Vec<Check>, Diagnostic> {
+async fn nodes(
+    api: &Api,
+    platform: Option<&dyn Platform>,
+    requirements: &Requirements<'_>,
+) -> Result<Vec<Check>, Diagnostic> {
     let nodes = list(api, "v1", "Node", None).await?;
     let is_ready = |condition: &serde_json::Value| condition["type"] == "Ready" && condition["status"] == "True";
     let check = match nodes.iter().filter(|node| object::each(&node["status"]["conditions"]).any(is_ready)).count() {
         0 => Check::fail("nodes", format!("0 of {} are ready", nodes.len()), "add a node, or see why none is ready"),
         ready => Check::pass("nodes", format!("{ready} of {} are ready", nodes.len())),
     };
-    Ok([check].into_iter().chain(platform.check_nodes(&nodes, requirements)).collect())
+    Ok([check].into_iter().chain(platform.iter().flat_map(|it| it.check_nodes(&nodes, requirements))).collect())
 }
 
 async fn version(api: &Api) -> Result<Vec<Check>, Diagnostic> {

@@ -17,6 +17,8 @@ use pins::{CONDA_SYSTEM, Package, THIS_SYSTEM};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {
     Helm,
+    Kustomize,
+    Helmfile,
     Etcd,
     KubeApiserver,
     KubeControllerManager,
@@ -26,6 +28,8 @@ impl Tool {
     fn program(self) -> &'static str {
         match self {
             Self::Helm => "helm",
+            Self::Kustomize => "kustomize",
+            Self::Helmfile => "helmfile",
             Self::Etcd => "etcd",
             Self::KubeApiserver => "kube-apiserver",
             Self::KubeControllerManager => "kube-controller-manager",
@@ -35,6 +39,8 @@ impl Tool {
     fn requirement(self) -> &'static str {
         match self {
             Self::Helm => "Helm 3.15 or later",
+            Self::Kustomize => "Kustomize 5, as with `brew install kustomize`",
+            Self::Helmfile => "Helmfile 1, as with `brew install helmfile`",
             Self::Etcd => "etcd 3.4 or later, as with `brew install etcd` or `apt install etcd-server`",
             Self::KubeApiserver | Self::KubeControllerManager => {
                 "the Kubernetes server programs, 1.33 or later, from a Kubernetes release or conda-forge's kubernetes-server"

@@ -47,6 +47,22 @@ const HELM_4: Package = Package {
     programs: &["helm"],
 };
 
+const KUSTOMIZE: Package = Package {
+    title: "kustomize 5.8.1",
+    stem: "kustomize-5.8.1-ha8f183a_0",
+    format: Format::Conda,
+    sha256: "be2209a7226f840c39efa6a794706dbabcea5638fa4c31c658b513a95d3c8856",
+    programs: &["kustomize"],
+};
+
+const HELMFILE: Package = Package {
+    title: "helmfile 1.5.2",
+    stem: "helmfile-1.5.2-hfc2019e_0",
+    format: Format::Conda,
+    sha256: "4af62a6f581b3c221948ad513ac23d125853b5c64799b98239596853d49493ea",
+    programs: &["helmfile"],
+};
+
 const ETCD: Package = Package {
     title: "etcd 3.4.16",
     stem: "etcd-3.4.16-ha8f183a_0",
@@ -75,6 +91,8 @@ pub(super) fn package_of(tool: Tool, system: System) -> Option<Package> {
     match tool {
         Tool::Helm => helm(HelmMajor::Three, system),
         _ if system != CONDA_SYSTEM => None,
+        Tool::Kustomize => Some(KUSTOMIZE),
+        Tool::Helmfile => Some(HELMFILE),
         Tool::Etcd => Some(ETCD),
         Tool::KubeApiserver | Tool::KubeControllerManager => Some(KUBERNETES_SERVER),
     }

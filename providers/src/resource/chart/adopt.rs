@@ -44,8 +44,7 @@ pub(super) async fn without_upgrade(
     // The installed revision may have been rendered as an install, at another time, and with `lookup` finding nothing.
     // A second render under those conditions shows which fields depend on them.
     let values = spec.values_for_helm();
-    let rendering =
-        RenderRequest { shifts_time_zone: true, ..RenderRequest::new(release, package, &values, &spec.flags) };
+    let rendering = RenderRequest { shifts_time_zone: true, ..spec.rendering(release, package, &values) };
     let mut other =
         cluster.run.helm().await?.render_in_mode(Some(api), &rendering, Mode::ClientOnly).await.unwrap_or_default();
     let all = other.objects.iter_mut().chain(&mut other.hooks).chain(&mut other.delete_hooks);
@@ -70,6 +69,7 @@ pub(super) async fn without_upgrade(
         Adoption { record, tracked, crds: std::mem::take(&mut preview.rendered.crds), notes, effective_inputs };
     Ok(Some(Installed {
         digest,
+        version: Some(package.version.clone()),
         objects,
         facts,
         warnings: spec.warnings(&request.config.inputs, package),

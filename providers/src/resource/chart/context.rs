@@ -7,7 +7,7 @@ use egs_state::Object;
 use super::spec::{self, ChartSpec};
 use super::{Details, members, scrubbed};
 use crate::cluster::{Waiter, rescope};
-use crate::helm::{LatestRevision, Mode, Record, Release, RenderRequest, Verb};
+use crate::helm::{LatestRevision, Mode, Record, Release, RenderRequest, Rendered, Verb};
 use crate::object::{self, Desired};
 use crate::resource::ClusterContext;
 use crate::sync::SyncOptions;
@@ -45,14 +45,14 @@ impl ReleaseContext {
     pub async fn crds(&self) -> Result<Vec<Desired>, Failure> {
         let ReleaseContext { cluster, release, spec, .. } = self;
         let (api, package, values) = (cluster.api()?, spec.package(&cluster.run).await?, spec.values_for_helm());
-        let rendering =
-            RenderRequest { is_upgrade: true, ..RenderRequest::new(release, &package, &values, &spec.flags) };
+        let rendering = RenderRequest { is_upgrade: true, ..spec.rendering(release, &package, &values) };
         let helm = cluster.run.helm().await?;
         let rendered = match helm.render_in_mode(Some(api), &rendering, Mode::ServerSide).await {
             Err(_) => helm.render_in_mode(Some(api), &rendering, Mode::WithLookups).await,
             rendered => rendered,
         };
-        let mut crds = rendered.map_err(|error| scrubbed(error, spec))?.crds;
+        let Rendered { mut crds, patch_outcome, .. } = rendered.map_err(|error| scrubbed(error, spec))?;
+        patch_outcome.errors(&spec.patches).into_iter().next().map_or(Ok(()), Err)?;
         crds.retain(|crd| !spec.skips(crd));
         rescope(api, &[], crds.iter_mut().map(|desired| &mut desired.object).collect()).await?;
         Ok(crds)

@@ -131,8 +131,9 @@ impl Operation for Deploy {
         baseline::record_live_state(self, &revision.record, outcome.written, &early_hooks, &mut tracked, step.progress)
             .await?;
         let seen = Some(RevisionId { revision: revision.number(), uid: revision.uid().to_owned() });
-        let provider_data =
-            Details { seen, ..Details::of(request, None, tracked) }.provider_data(&self.digest, self.objects.clone());
+        let version = Some(self.package.version.clone());
+        let provider_data = Details { seen, version, ..Details::of(request, None, tracked) }
+            .provider_data(&self.digest, self.objects.clone());
         Ok(Some(Applied { outputs: outputs(release, Some(revision.number())), provider_data }))
     }
 
@@ -237,10 +238,7 @@ impl Deploy {
 
     pub(super) async fn check_no_edits_since_plan(&self, api: &Api) -> Result<(), Diagnostic> {
         self.ctx.check_release_unchanged().await?;
-        if !self.ctx.spec.is_chart_unchanged(&self.package).await.map_err(|failure| failure.diagnostic)? {
-            let error = format!("the chart at {} has changed since the plan", self.package.path().display());
-            return Err(Diagnostic::error(error).help("the release was not touched; plan and apply again"));
-        }
+        self.ctx.spec.check_chart_is_unchanged(&self.ctx.cluster.run, &self.package).await?;
         self.write_set.check_no_edits_since_plan(api).await?;
         self.check_names_are_free(api).await
     }

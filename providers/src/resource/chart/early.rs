@@ -82,7 +82,7 @@ pub(super) fn record(
     };
     let may_run_ahead = ctx.request.config.inputs.get("early_hooks").as_bool() == Some(true)
         && ctx.latest.is_none()
-        && !ctx.spec.values.is_known()
+        && !ctx.spec.is_known()
         && !early.is_empty()
         && early.iter().all(|(hook, masks)| is_fit(hook) && are_timestamps(&masks.unknown, hook))
         && preview

@@ -8,6 +8,7 @@ mod apply;
 mod baseline;
 mod context;
 mod crds;
+mod dependencies;
 mod deploy;
 mod early;
 mod history;
@@ -15,6 +16,7 @@ mod hooks;
 mod members;
 mod mirror;
 mod offline;
+mod origins;
 mod plan;
 mod prepare;
 mod preview;
@@ -27,7 +29,9 @@ mod summary;
 mod targets;
 mod tracked;
 mod uninstall;
+mod unused;
 mod upgrade;
+mod versions;
 
 use async_trait::async_trait;
 use egs_engine::provider::{
@@ -41,14 +45,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub(crate) use self::early::EarlyPhaseResults;
+pub(crate) use self::origins::{ValueOrigins, shared_values_files};
 use self::spec::ChartSpec;
 pub(super) use self::summary::{hook_effects, kept_note};
 use self::tracked::Tracked;
+pub use self::versions::ChartVersions;
+pub(crate) use self::versions::chart_versions;
+use super::fetch::Fetch;
 use super::input::{Name, collect_failures, field_error, known_part, texts};
-use super::offline::{OfflineRender, RenderOptions};
+use super::offline::{ManifestOptions, Manifests, OfflineRender, RenderOptions};
 use super::{Managed, ResourceType, namespace};
-use crate::helm::{LatestRevision, Mode, Release, RenderRequest, Rendered};
-use crate::object::{self, CrdInfo, Desired, Fact};
+use crate::cluster::Api;
+use crate::helm::{LatestRevision, Mode, Release, Rendered};
+use crate::object::{self, CrdInfo, Desired, Fact, Patches};
 use crate::resource::ClusterContext;
 use crate::resource::RemoteSource;
 use crate::resource::RunContext;
@@ -68,6 +77,7 @@ pub(super) const SPEC: TypeSpec = TypeSpec::new(
         Field::new("namespace", Shape::Text).identity(),
         Field::new("values_files", Shape::ValuesFiles).may_be_secret(),
         Field::new("values", Shape::Map(&Shape::Any)).may_be_secret(),
+        Patches::FIELD,
         Field::new("wait", Shape::Bool),
         Field::new("on_failure", Shape::OneOf(&["keep", "rollback"])),
         Field::new("crds", Shape::OneOf(&["upgrade", "create", "skip"])),
@@ -94,6 +104,9 @@ struct Details {
     namespace: String,
     /// The revision that egs last saw. `None` until a first install has finished.
     seen: Option<RevisionId>,
+    /// The chart's version in that revision. `None` in a state record from an older egs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    version: Option<String>,
     /// The number of CRDs in the chart's `crds/` folders.
     crds: usize,
     /// The data for detecting drift and for cleaning up. `None` in a state record from an older egs.
@@ -137,6 +150,7 @@ impl Details {
             release,
             namespace,
             seen,
+            version: request.prior.as_ref().and_then(chart_version),
             crds,
             tracked: Some(tracked),
             repairing: false,
@@ -202,6 +216,23 @@ pub(crate) fn values_of(config: &ResourceConfig) -> Value {
     spec.and_then(Result::ok).flatten().map_or_else(|| config.inputs.get("values").clone(), |spec| spec.values)
 }
 
+/// Returns the version of the chart that the state says is installed.
+pub(crate) fn chart_version(record: &Resource) -> Option<String> {
+    record.provider_data.details["version"].as_str().filter(|_| record.type_name == SPEC.name).map(str::to_owned)
+}
+
+/// Returns the version of the chart in the release's latest revision, which someone may have made with Helm.
+pub(crate) async fn live_chart_version(api: &Api, record: &Resource) -> Option<String> {
+    let Details { release: name, namespace, seen, version, .. } =
+        super::details(Some(record)).ok().filter(|_| record.type_name == SPEC.name)?;
+    let release = Release { name, namespace };
+    let latest = LatestRevision::read(api, &release).await.ok()??;
+    match version.filter(|_| seen == Some(RevisionId::from(&latest))) {
+        Some(version) => Some(version),
+        None => Some(latest.record(api, &release).await.ok()?.chart_version),
+    }
+}
+
 /// Returns what the resource's last step rolled back, and why.
 pub(crate) fn last_rollback(record: &Resource) -> Option<String> {
     super::details::<Details>(Some(record).filter(|record| record.type_name == SPEC.name)).ok()?.rollback
@@ -210,7 +241,7 @@ pub(crate) fn last_rollback(record: &Resource) -> Option<String> {
 /// Removes the secrets in the merged values from an error. The engine hides only the secrets in the inputs, and does
 /// not see values files or flags.
 fn scrubbed(error: Diagnostic, spec: &ChartSpec) -> Diagnostic {
-    egs_engine::scrub(error, &egs_engine::mark_secrets(&spec.values))
+    egs_engine::scrub(error, &spec.secrets())
 }
 
 #[async_trait]
@@ -245,6 +276,13 @@ impl ResourceType for Chart {
         spec::remote_source(config)
     }
 
+    async fn dependencies(&self, run: &RunContext, config: &ResourceConfig) -> Result<Vec<Box<dyn Fetch>>, Failure> {
+        let Some(origin) = spec::folder_origin(config)? else { return Ok(Vec::new()) };
+        let remotes = dependencies::remotes(&origin.path(run).await?).await;
+        let remotes = remotes.map_err(|error| Failure::from(error).field(["chart"]))?;
+        Ok(remotes.into_iter().map(|remote| Box::new(remote) as _).collect())
+    }
+
     fn prefetch(&self, PrefetchHint { config, prior, .. }: &PrefetchHint<'_>, prefetch: &mut Prefetch) {
         let tracked = super::details::<Details>(*prior).unwrap_or_default().tracked.unwrap_or_default();
         prefetch.reads.insert(Read::Release(spec::release(&config.inputs)));
@@ -266,7 +304,7 @@ impl ResourceType for Chart {
         let Some(spec) = offline::spec(run, config).await? else { return Ok(None) };
         let (release, package) = (spec::release(&config.inputs), spec.package(run).await?);
         let values = spec.values_for_helm();
-        let rendering = RenderRequest::new(&release, &package, &values, &spec.flags);
+        let rendering = spec.rendering(&release, &package, &values);
         let rendered = run.helm().await?.render_in_mode(None, &rendering, Mode::ClientOnly).await;
         let mut rendered = rendered.map_err(|error| scrubbed(error, &spec))?;
         rendered.crds.retain(|crd| !spec.skips(crd));
@@ -310,6 +348,15 @@ impl Managed for Chart {
         render_options: RenderOptions,
     ) -> Result<OfflineRender, Failure> {
         offline::render_offline(run, config, render_options).await
+    }
+
+    async fn manifests(
+        &self,
+        run: &RunContext,
+        config: &ResourceConfig,
+        options: &ManifestOptions,
+    ) -> Result<Manifests, Failure> {
+        offline::manifests(run, config, options).await
     }
 }
 

@@ -1,21 +1,23 @@
 //! Renders a chart without a cluster, for the commands that work offline, such as comparing two Git revisions.
 
-use egs_engine::Value;
 use egs_engine::provider::{Failure, ResourceConfig};
+use egs_engine::{Diagnostic, Value};
 use serde_json::json;
 
 use super::members::persists;
 use super::preview::{Preview, Renderer};
 use super::spec::{self, ChartSpec, Origin};
 use super::summary::hook_effects;
-use super::{facts, scrubbed};
-use crate::helm::{Package, Rendered, Verb};
-use crate::object::diff::Masks;
+use super::{facts, scrubbed, unused};
+use crate::helm::{Helm, Package, Release, Rendered, Verb};
+use crate::object::diff::{Masks, secret_texts};
 use crate::object::{Desired, PLACEHOLDER, is_kept};
 use crate::os::words::listed;
-use crate::resource::RunContext;
 use crate::resource::input::{known_part, non_empty_text, text};
-use crate::resource::offline::{OfflineRender, RenderOptions, RenderedObject, Role, content_inputs};
+use crate::resource::offline::{
+    ManifestOptions, Manifests, OfflineRender, RenderOptions, RenderedObject, Role, content_inputs, without_secrets,
+};
+use crate::resource::{RunContext, SECRET_PLACEHOLDER};
 
 pub(super) fn without_login(config: &ResourceConfig) -> ResourceConfig {
     ResourceConfig {
@@ -42,8 +44,8 @@ pub(super) async fn render_inputs(run: &RunContext, config: &ResourceConfig) -> 
     let names_its_chart = ["chart", "repo"].iter().all(|field| config.inputs.get(field).is_known());
     let rough = if is_exact || !names_its_chart { None } else { ChartSpec::of(&known_part(&without_login(config)))? };
     let Some(spec) = exact.or(rough) else { return Ok(content_inputs(&config.inputs)) };
-    let chart = match (spec.pinned(run), &spec.origin) {
-        (Some(pinned), _) => pinned,
+    let chart = match (spec.pin(run), &spec.origin) {
+        (Some(pin), _) => pin.digest.to_string(),
         (None, Origin::Remote(remote)) if !is_exact => remote.subject().to_string(),
         (None, _) => spec.fingerprint(&*spec.package(run).await?),
     };
@@ -52,7 +54,8 @@ pub(super) async fn render_inputs(run: &RunContext, config: &ResourceConfig) -> 
     Ok(Value::from(
         json!({"chart": chart, "crds": spec.creates_crds, "skip_crds": spec.skipped_crds, "helm_flags": flags, "mirror": spec.mirror}),
     )
-    .with("values", values))
+    .with("values", values)
+    .with("patches", config.inputs.get("patches").clone()))
 }
 
 pub(super) async fn render_offline(
@@ -76,7 +79,7 @@ pub(super) async fn render_offline(
         ..OfflineRender::default()
     };
     let RenderOptions { is_update: is_upgrade, is_shown } = render_options;
-    let renderer = Renderer { helm, api: None, changing_facts: &[], is_shown, release, package, spec, is_upgrade };
+    let renderer = Renderer { is_shown, is_upgrade, ..renderer(helm, release, package, spec) };
     let preview = match renderer.mirrored().await.map_err(|error| scrubbed(error, spec)) {
         Ok(mirrored) => mirrored.preview,
         Err(error) if may_render_live(spec, package, error.message()) => {
@@ -84,6 +87,8 @@ pub(super) async fn render_offline(
         }
         Err(error) => return Err(error.help("correct the values or the chart").into()),
     };
+    let mut input_warnings = check_patches(&preview.rendered, spec, package)?;
+    input_warnings.extend(unused::warnings(run, config, &renderer, package, None).await);
     let facts = Some(facts(release, &preview.rendered));
     let Preview { rendered, masks, names, looks_up, notes: mut caveats, .. } = preview;
     caveats.extend(looks_up.then(|| "what the chart looks up is known only live, and finds nothing here".into()));
@@ -109,6 +114,7 @@ pub(super) async fn render_offline(
         rendered_objects: Some(crds.chain(all).map(rendered_object).collect()),
         delete_hooks,
         caveats,
+        input_warnings,
         facts,
         looks_up,
         ..offline
@@ -120,14 +126,13 @@ pub(super) async fn objects(run: &RunContext, config: &ResourceConfig) -> Result
     let Some(spec) = &spec(run, config).await? else { return Ok(None) };
     let (release, package, helm) = (spec::release(&config.inputs), spec.package(run).await?, run.helm().await?);
     let (release, package) = (&release, &package);
-    let render = async |is_upgrade| {
-        Renderer { helm, api: None, changing_facts: &[], is_shown: false, release, package, spec, is_upgrade }
-            .first_render()
-            .await
-    };
+    let render =
+        async |is_upgrade| Renderer { is_upgrade, ..renderer(helm, release, package, spec) }.first_render().await;
     let (install, upgrade) = tokio::join!(render(false), render(true));
     let unrendered = |error| scrubbed(error, spec).within("it does not render offline");
-    let Rendered { mut crds, objects, hooks, delete_hooks, rollback_hooks, .. } = install.map_err(unrendered)?;
+    let install = install.map_err(unrendered)?;
+    check_patches(&install, spec, package)?;
+    let Rendered { mut crds, objects, hooks, delete_hooks, rollback_hooks, .. } = install;
     crds.retain(|crd| spec.creates_crds && !spec.skips(crd));
     // A failed upgrade render is ignored, since the templates may require objects that the install creates.
     let (mut all, upgrade) = ([crds, objects, hooks].concat(), upgrade.unwrap_or_default());
@@ -137,9 +142,81 @@ pub(super) async fn objects(run: &RunContext, config: &ResourceConfig) -> Result
     Ok(Some(all))
 }
 
+/// Returns what `helm template --include-crds --skip-tests` would print, after the patches and the mirror.
+pub(super) async fn manifests(
+    run: &RunContext,
+    config: &ResourceConfig,
+    options: &ManifestOptions,
+) -> Result<Manifests, Failure> {
+    let Some(mut spec) = spec(run, config).await? else { return Ok(Manifests::unknown()) };
+    let secret_texts = secret_texts(&spec.secrets());
+    if options.masks_secrets {
+        spec.values = without_secrets(&spec.values);
+    }
+    spec.flags.client.extend(options.kube_version.iter().map(|version| format!("--kube-version={version}")));
+    spec.flags.client.extend(options.api_versions.iter().map(|version| format!("--api-versions={version}")));
+    let (release, package, helm) = (spec::release(&config.inputs), spec.package(run).await?, run.helm().await?);
+    let renderer = renderer(helm, &release, &package, &spec);
+    let rendered = match renderer.mirrored_objects().await.map_err(|error| scrubbed(error, &spec)) {
+        Ok(rendered) => rendered,
+        Err(error)
+            if may_render_live(&spec, &package, error.message())
+                || spec.values_for_helm().contains(SECRET_PLACEHOLDER) =>
+        {
+            let help = "it may need a cluster, or a secret that only `egs render --reveal` reads";
+            return Ok(Manifests {
+                objects: Err(error.within("it does not render offline").help(help)),
+                ..Manifests::unknown()
+            });
+        }
+        Err(error) => return Err(error.help("correct the values or the chart").into()),
+    };
+    let mut warnings = check_patches(&rendered, &spec, &package)?;
+    if options.checks_values {
+        warnings.extend(unused::warnings(run, config, &renderer, &package, None).await);
+    }
+    let Rendered { mut crds, objects, hooks, other_hooks, .. } = rendered;
+    crds.retain(|crd| spec.creates_crds && !spec.skips(crd));
+    Ok(Manifests {
+        objects: Ok([crds, objects, hooks, other_hooks].into_iter().flatten().collect()),
+        secret_texts,
+        warnings,
+    })
+}
+
+fn renderer<'a>(helm: &'a Helm, release: &'a Release, package: &'a Package, spec: &'a ChartSpec) -> Renderer<'a> {
+    let patches = &spec.patches;
+    Renderer {
+        helm,
+        api: None,
+        changing_facts: &[],
+        is_shown: false,
+        release,
+        package,
+        spec,
+        patches,
+        is_upgrade: false,
+    }
+}
+
+/// Fails if a patch does not apply. If it only lacks a target that the chart might render on a cluster, that is a
+/// warning.
+fn check_patches(rendered: &Rendered, spec: &ChartSpec, package: &Package) -> Result<Vec<Failure>, Failure> {
+    let (outcome, features) = (&rendered.patch_outcome, &package.features);
+    let asks_the_cluster = features.looks_up || features.uses_other_apis || !features.apis.is_empty();
+    let (errors, unmatched) = (outcome.errors(&spec.patches), outcome.unmatched(&spec.patches));
+    let fatal = errors.into_iter().chain(unmatched.iter().filter(|_| !asks_the_cluster).cloned()).next();
+    let as_warning = |mut failure: Failure| {
+        let warning = Diagnostic::warning(format!("{} without a cluster", failure.diagnostic));
+        failure.diagnostic = failure.diagnostic.help_text().into_iter().fold(warning, Diagnostic::help);
+        failure
+    };
+    fatal.map_or_else(|| Ok(unmatched.into_iter().map(as_warning).collect()), Err)
+}
+
 /// Whether a chart that fails to render offline might still render with a cluster and its final values. A template that
 /// does not parse fails with any values.
 fn may_render_live(spec: &ChartSpec, package: &Package, error: &str) -> bool {
-    let has_placeholders = !spec.values.is_known() || spec.values_for_helm().contains(PLACEHOLDER);
+    let has_placeholders = !spec.is_known() || spec.values_for_helm().contains(PLACEHOLDER);
     (has_placeholders && !error.contains("parse error at")) || package.is_cluster_check_error(error)
 }

@@ -12,7 +12,7 @@ use super::preview::Renderer;
 use super::repair::{self, Installed};
 use super::spec::{self, ChartSpec};
 use super::upgrade::{self, Upgrade};
-use super::{Details, RevisionId, adopt, facts, outputs, recovery, scrubbed};
+use super::{Details, RevisionId, adopt, chart_version, facts, outputs, recovery, scrubbed, unused};
 use crate::helm::{LatestRevision, Release, Rendered, Status, is_incompatible};
 use crate::resource::ClusterContext;
 use crate::resource::input::known_part;
@@ -45,11 +45,11 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
     };
     let (ReleaseContext { release, spec, .. }, installed) = (&ctx, latest.as_ref().zip(request.prior.as_ref()));
 
-    let digest_of = |fingerprint: &str| spec.values.is_known().then(|| spec.digest(fingerprint, &request.key));
-    if let (Some(pinned), Some((latest, prior))) = (spec.pinned(&cluster.run), installed)
-        && decide_action(request, Some(latest), digest_of(&pinned).as_deref())?.1.is_empty()
+    let digest_of = |fingerprint: &str| spec.is_known().then(|| spec.digest(fingerprint, &request.key));
+    if let (Some(pin), Some((latest, prior))) = (spec.pin(&cluster.run), installed)
+        && decide_action(request, Some(latest), digest_of(&pin.digest.to_string()).as_deref())?.1.is_empty()
     {
-        return repair::plan(ctx, latest, Installed::as_recorded(prior, Vec::new())).await;
+        return repair::plan(ctx, latest, Installed::as_recorded(prior, pin.resolved, Vec::new())).await;
     }
     let package = spec.package(&cluster.run).await?;
     let digest = digest_of(&spec.fingerprint(&package));
@@ -59,15 +59,24 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
     let compared = if stored.is_some() && stored != digest && stored == former() { &stored } else { &digest };
     let (action, reasons) = decide_action(request, latest.as_ref(), compared.as_deref())?;
     if let Some((latest, prior)) = installed.filter(|_| reasons.is_empty()) {
-        let installed = Installed::as_recorded(prior, spec.warnings(inputs, &package));
+        let installed = Installed::as_recorded(prior, Some(package.version.clone()), spec.warnings(inputs, &package));
         return repair::plan(ctx, latest, Installed { digest: digest.unwrap_or_default(), ..installed }).await;
     }
 
     let helm = cluster.run.helm().await?;
     let (changing_facts, is_shown) =
         (&request.changing_facts, latest.is_some() || request.detailed || request.prior.is_some());
-    let renderer =
-        Renderer { helm, api: Some(api), changing_facts, is_shown, release, package: &package, spec, is_upgrade };
+    let renderer = Renderer {
+        helm,
+        api: Some(api),
+        changing_facts,
+        is_shown,
+        release,
+        package: &package,
+        spec,
+        patches: &spec.patches,
+        is_upgrade,
+    };
     let Mirrored { package: copy, preview, warning } = match renderer.mirrored().await.map_err(|it| scrubbed(it, spec))
     {
         Ok(mirrored) => mirrored,
@@ -86,13 +95,29 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
         }
         Err(error) => return Err(error.help("correct the values or the chart").into()),
     };
+    // Only a new version of the chart can have dropped a key.
+    let old_version = request.prior.as_ref().and_then(chart_version);
+    let record = match latest.as_ref().filter(|_| old_version.as_ref() != Some(&package.version)) {
+        Some(latest) => latest.base_record(api, release).await.ok(),
+        None => None,
+    };
+    let input_warnings = unused::warnings(&cluster.run, &request.config, &renderer, &package, record.as_ref()).await;
+    let (outcome, may_render_more) = (&preview.rendered.patch_outcome, preview.looks_up || preview.uses_other_apis);
+    let (mut errors, unmatched) = (outcome.errors(&spec.patches), outcome.unmatched(&spec.patches));
+
     let mut upgrade = Upgrade { action, reasons, package: copy.unwrap_or(package), digest, preview, warning };
-    if let Some(latest) = latest.as_ref().filter(|_| action == Action::Adopt)
-        && let Some(installed) = adopt::without_upgrade(&ctx, latest, &mut upgrade).await?
-    {
-        return repair::plan(ctx, latest, installed).await;
-    }
-    upgrade::plan(ctx, upgrade).await
+    let adopted = match latest.as_ref().filter(|_| action == Action::Adopt) {
+        Some(latest) => adopt::without_upgrade(&ctx, latest, &mut upgrade).await?.map(|installed| (latest, installed)),
+        None => None,
+    };
+    let response = match adopted {
+        Some((latest, installed)) => repair::plan(ctx, latest, installed).await?,
+        None => upgrade::plan(ctx, upgrade).await?,
+    };
+    // A chart that asks the cluster may render a patch's target only when it is planned again, during apply.
+    let is_preview = response.change.as_ref().is_some_and(|change| change.deferred);
+    errors.extend(unmatched.into_iter().filter(|_| !(is_preview && may_render_more)));
+    Ok(PlanResponse { input_warnings, errors: [errors, response.errors].concat(), ..response })
 }
 
 /// Fails if the release belongs to another stack, or if someone else is changing it.

@@ -14,7 +14,7 @@ use super::spec::ChartSpec;
 use crate::cluster::Api;
 use crate::helm::{Helm, Mode, Package, Release, RenderRequest, Rendered, TemplateFeatures};
 use crate::object::diff::{Masks, Pattern, differing, secret_texts, with_dummy_secrets};
-use crate::object::{self, CrdInfo, Desired, Fact, ObjectKey, is_built_in, yaml_safe_json};
+use crate::object::{self, CrdInfo, Desired, Fact, ObjectKey, Patches, is_built_in, yaml_safe_json};
 use crate::resource::input::{with_other_placeholders, with_placeholders};
 
 /// A chart's render, with what the further renders have revealed about it.
@@ -48,6 +48,8 @@ pub(super) struct Renderer<'a> {
     pub release: &'a Release,
     pub package: &'a Package,
     pub spec: &'a ChartSpec,
+    /// The spec's patches, or a copy of them whose images are in the mirror.
+    pub patches: &'a Patches,
     pub is_upgrade: bool,
 }
 
@@ -74,6 +76,7 @@ impl Renderer<'_> {
             release,
             package,
             values,
+            patches: self.patches,
             flags: &self.spec.flags,
             is_upgrade,
             features,
@@ -87,7 +90,7 @@ impl Renderer<'_> {
         let RenderInputs { values, features, missing, copy } = self.render_inputs().await?;
         let renderer = Renderer { package: copy.as_ref().unwrap_or(self.package), ..*self };
         let is_coming = missing.iter().any(|name| self.changing_facts.contains(&Fact::Api(name.clone()).id()));
-        let (rendered, apis) = match self.api.filter(|_| self.spec.values.is_known() && !is_coming) {
+        let (rendered, apis) = match self.api.filter(|_| self.spec.is_known() && !is_coming) {
             Some(api) => self.dry_run_or_template(api, &renderer, &values, &features, &missing).await?,
             None => renderer.render(&values, &features, &missing).await?,
         };
@@ -119,7 +122,10 @@ impl Renderer<'_> {
             (_, preview) => (preview.unwrap_or_default(), Vec::new()),
         };
         Ok(match exact {
-            Ok(exact) => (Rendered { crds: rendered.crds, ..exact }, apis),
+            Ok(mut exact) => {
+                exact.patch_outcome.extend(rendered.patch_outcome);
+                (Rendered { crds: rendered.crds, ..exact }, apis)
+            }
             Err(error) => (Rendered { dry_run_error: Some(error), ..rendered }, apis),
         })
     }
@@ -221,10 +227,7 @@ impl Renderer<'_> {
     ) -> ComparisonRender {
         let is_shown = self.is_shown;
         let installs_random = first.mode == Mode::DryRun && features.uses_random;
-        if !(features.has_varying_names
-            || installs_random
-            || (is_shown && features.varies())
-            || !self.spec.values.is_known())
+        if !(features.has_varying_names || installs_random || (is_shown && features.varies()) || !self.spec.is_known())
         {
             return ComparisonRender::Skipped;
         }
@@ -235,6 +238,7 @@ impl Renderer<'_> {
         }
         let values = yaml_safe_json(&with_other_placeholders(&self.spec.values));
         let rendering = RenderRequest {
+            patches: &self.patches.map(|value| with_other_placeholders(value).into()),
             shifts_time_zone: features.uses_clock,
             lists_crds: false,
             ..self.rendering(&values, features, apis)
@@ -254,11 +258,15 @@ impl Renderer<'_> {
         let guarded = mark_secrets(&self.spec.values);
         let (real, other) = (with_placeholders(&guarded), with_placeholders(&with_dummy_secrets(&guarded)));
         let values = yaml_safe_json(&other);
-        let rendering = RenderRequest { lists_crds: false, ..self.rendering(&values, features, apis) };
+        let rendering = RenderRequest {
+            patches: &self.patches.map(with_dummy_secrets),
+            lists_crds: false,
+            ..self.rendering(&values, features, apis)
+        };
         if features.looks_up_secrets && first.mode != Mode::ClientOnly {
             return self.helm.render_in_mode(self.api, &rendering, Mode::ClientOnly).await.ok().into();
         }
-        if real == other {
+        if real == other && !self.patches.value().has_secret() {
             return ComparisonRender::Skipped;
         }
         self.helm.render_in_mode(self.api, &rendering, mode).await.ok().into()
@@ -310,7 +318,7 @@ impl Preview {
         if matches!(dummy_render, ComparisonRender::Failed) {
             self.notes.push("no value is shown: the chart does not render with dummy secrets, so egs cannot tell which fields are secret".into());
         }
-        let texts = Arc::new(secret_texts(&mark_secrets(&spec.values)));
+        let texts = Arc::new(secret_texts(&spec.secrets()));
         let differences = repeat_render.against(&self.rendered).into_iter().zip(dummy_render.against(&self.rendered));
         for (Desired { object, .. }, ((name, varying), (_, secret))) in self.rendered.all().zip(differences) {
             if let Some(other) = name.filter(|name| *name != object.name) {
@@ -319,7 +327,7 @@ impl Preview {
                 self.names.insert(object.clone(), format!("{shared}*"));
             }
             let mut masks = Masks { secret, texts: texts.clone(), ..Masks::default() };
-            *if spec.values.is_known() { &mut masks.generated } else { &mut masks.unknown } = varying;
+            *if spec.is_known() { &mut masks.generated } else { &mut masks.unknown } = varying;
             self.masks.push(masks);
         }
     }

@@ -23,6 +23,8 @@ use crate::sync::{
 /// A release that needs no upgrade.
 pub(super) struct Installed {
     pub digest: String,
+    /// The chart's version, where it is known without a download.
+    pub version: Option<String>,
     pub objects: Vec<Object>,
     /// What the release provides and requires, from which the engine infers the order of the steps.
     pub facts: Facts,
@@ -41,10 +43,10 @@ pub(super) struct Adoption {
 }
 
 impl Installed {
-    pub fn as_recorded(prior: &Resource, warnings: Vec<String>) -> Installed {
+    pub fn as_recorded(prior: &Resource, version: Option<String>, warnings: Vec<String>) -> Installed {
         let facts = Facts { provides: prior.provides.clone(), requires: prior.requires.clone(), ..Facts::default() };
         let ProviderData { digest, objects, .. } = prior.provider_data.clone();
-        Installed { digest, objects, facts, warnings, adoption: None }
+        Installed { digest, version, objects, facts, warnings, adoption: None }
     }
 }
 
@@ -53,7 +55,7 @@ pub(super) async fn plan(
     latest: &LatestRevision,
     installed: Installed,
 ) -> Result<PlanResponse, Failure> {
-    let Installed { digest, objects, mut facts, mut warnings, adoption } = installed;
+    let Installed { digest, version, objects, mut facts, mut warnings, adoption } = installed;
     let (mut action, mut effective_inputs, mut found) = (Action::Update, Value::NULL, SyncPlan::default());
     let (mut record, mut crds) = (None, None);
     if let Some(adoption) = adoption {
@@ -109,7 +111,8 @@ pub(super) async fn plan(
     }
 
     facts.owns = object::ownership(&objects);
-    let mut details = Details { repairing: !reasons.is_empty(), ..Details::of(request, Some(latest), tracked) };
+    let mut details =
+        Details { repairing: !reasons.is_empty(), version, ..Details::of(request, Some(latest), tracked) };
     // A state record from an older egs does not say which fields are secret. Keep it so until the next render, or it
     // would seem to have no secrets.
     if ctx.details.tracked.is_none() {

@@ -10,12 +10,14 @@ use egs_engine::{Diagnostic, Key, Source, Value};
 use egs_state::Object;
 use serde_json::json;
 
-use crate::helm::{Flags, Overlay, Package, Release, Remote};
-use crate::lock::{Digest, Kind};
-use crate::object::{self, Desired, PLACEHOLDER, yaml_safe_json};
+use super::dependencies;
+use crate::helm::{Flags, Overlay, Package, Release, Remote, RenderRequest};
+use crate::lock::{Digest, Kind, Pin};
+use crate::object::{self, Desired, PLACEHOLDER, Patches, yaml_safe_json};
 use crate::os::paths;
 use crate::resource::RunContext;
 use crate::resource::fetch::{RemoteSource, pinned_content};
+use crate::resource::git::GitSource;
 use crate::resource::input::{field_error, is_previewable, non_empty_text, text, texts, with_placeholders};
 
 const LOGIN: &[&str] = &["username", "password"];
@@ -23,6 +25,7 @@ const LOGIN: &[&str] = &["username", "password"];
 /// Where the chart comes from.
 pub(super) enum Origin {
     Local(PathBuf),
+    Git(GitSource),
     Remote(Remote),
 }
 
@@ -31,6 +34,7 @@ pub(super) struct ChartSpec {
     pub origin: Origin,
     /// The values, merged from `values_files`, `values` and `helm_flags`. Some leaves may be known only after apply.
     pub values: Value,
+    pub patches: Patches,
     pub flags: Flags,
     pub wait: bool,
     pub creates_crds: bool,
@@ -69,17 +73,35 @@ fn all_known(inputs: &Value, fields: &[&str]) -> bool {
 pub(super) fn remote_source(config: &ResourceConfig) -> Result<RemoteSource, Failure> {
     const WHICH: &[&str] = &["chart", "repo", "version", "helm_flags"];
     let inputs = &config.inputs;
-    if all_known(inputs, &["chart", "repo"]) && matches!(origin(config, &Flags::default())?, Origin::Local(_)) {
-        return Ok(RemoteSource::Nothing);
-    }
-    if !all_known(inputs, WHICH) {
-        return Ok(RemoteSource::Unknown(Kind::Chart, WHICH));
-    }
-    Ok(match origin(config, &Flags::parse(inputs.get("helm_flags")).map_err(at("helm_flags"))?)? {
+    let origin = match folder_origin(config)? {
+        Some(origin) => origin,
+        None if !all_known(inputs, WHICH) => return Ok(RemoteSource::Unknown(Kind::Chart, WHICH)),
+        None => origin(config, &Flags::parse(inputs.get("helm_flags")).map_err(at("helm_flags"))?)?,
+    };
+    Ok(match origin {
         Origin::Local(_) => RemoteSource::Nothing,
+        Origin::Git(source) => RemoteSource::Git(vec![source], "chart"),
         Origin::Remote(remote) if all_known(inputs, LOGIN) => RemoteSource::Ready(Box::new(remote), "chart"),
         Origin::Remote(remote) => RemoteSource::Login(remote.subject(), LOGIN),
     })
+}
+
+/// Returns the chart's origin if it is known, and is on this machine or in git. No flag affects such an origin.
+pub(super) fn folder_origin(config: &ResourceConfig) -> Result<Option<Origin>, Failure> {
+    let found = all_known(&config.inputs, &["chart", "repo"]).then(|| origin(config, &Flags::default())).transpose()?;
+    Ok(found.filter(|origin| !matches!(origin, Origin::Remote(_))))
+}
+
+impl Origin {
+    /// Returns the chart's folder or archive on this machine, and fetches it if needed.
+    pub async fn path(&self, run: &RunContext) -> Result<PathBuf, Failure> {
+        match self {
+            Origin::Local(path) => Ok(path.clone()),
+            Origin::Git(source) => source.locate(run).await,
+            Origin::Remote(remote) => pinned_content(run, remote).await.map(|content| content.path),
+        }
+        .map_err(at("chart"))
+    }
 }
 
 impl ChartSpec {
@@ -103,12 +125,13 @@ impl ChartSpec {
             ));
         }
         let rolls_back = flags.rolls_back() || text(inputs, "on_failure") == Some("rollback");
-        let is_fetchable = all_known(inputs, LOGIN) || matches!(origin, Origin::Local(_));
+        let is_fetchable = all_known(inputs, LOGIN) || !matches!(origin, Origin::Remote(_));
         let (skipped_crds, mirror) =
             (texts(inputs.get("skip_crds")), non_empty_text(inputs, "mirror").map(str::to_owned));
         Ok(is_fetchable.then_some(ChartSpec {
             origin,
             values,
+            patches: Patches::of(inputs)?,
             flags,
             wait,
             creates_crds,
@@ -116,6 +139,21 @@ impl ChartSpec {
             rolls_back,
             mirror,
         }))
+    }
+
+    /// Whether the values and the patches have no part that is known only after apply.
+    pub fn is_known(&self) -> bool {
+        self.values.is_known() && self.patches.value().is_known()
+    }
+
+    /// Returns the values and the patches, with everything marked that may be secret.
+    pub fn secrets(&self) -> Value {
+        Value::list([egs_engine::mark_secrets(&self.values), self.patches.value().clone()])
+    }
+
+    /// Returns the request for a first render. `values` is [`ChartSpec::values_for_helm`].
+    pub fn rendering<'a>(&'a self, release: &'a Release, package: &'a Package, values: &'a str) -> RenderRequest<'a> {
+        RenderRequest::new(release, package, values, &self.patches, &self.flags)
     }
 
     pub fn skips(&self, crd: &Desired) -> bool {
@@ -126,30 +164,34 @@ impl ChartSpec {
     }
 
     pub async fn package(&self, run: &RunContext) -> Result<Arc<Package>, Failure> {
-        let remote = match &self.origin {
-            Origin::Local(path) => {
-                let open = async { Package::open(path.clone(), None).await.map(Arc::new) };
-                return run.local_charts.get(path.clone(), open).await.map_err(at("chart"));
+        if let Origin::Remote(remote) = &self.origin {
+            let open =
+                async { Package::open(self.origin.path(run).await?, None).await.map(Arc::new).map_err(at("chart")) };
+            return run.remote_charts.get(remote.subject(), open).await;
+        }
+        let path = self.origin.path(run).await?;
+        let open = async { dependencies::open(run, &path).await.map(Arc::new) };
+        run.local_charts.get(path.clone(), open).await.map_err(at("chart"))
+    }
+
+    /// Fails if a local chart has changed since it was planned. Any other chart is pinned.
+    pub async fn check_chart_is_unchanged(&self, run: &RunContext, planned: &Package) -> Result<(), Diagnostic> {
+        match &self.origin {
+            Origin::Local(path) if dependencies::open(run, path).await?.digest != planned.digest => {
+                let error = format!("the chart at {} has changed since the plan", path.display());
+                Err(Diagnostic::error(error).help("the release was not touched; plan and apply again"))
             }
-            Origin::Remote(remote) => remote,
-        };
-        let open = async { Package::open(pinned_content(run, remote).await?.path, None).await.map(Arc::new) };
-        run.remote_charts.get(remote.subject(), open).await.map_err(at("chart"))
+            _ => Ok(()),
+        }
     }
 
-    /// Whether a local chart is unchanged since it was planned. A remote chart always is.
-    pub async fn is_chart_unchanged(&self, planned: &Package) -> Result<bool, Failure> {
-        let Origin::Local(path) = &self.origin else { return Ok(true) };
-        Ok(Package::open(path.clone(), None).await.map_err(at("chart"))?.digest == planned.digest)
-    }
-
-    /// Returns the digest that `egs.lock` pins for a remote chart, which is available without opening the chart.
-    pub fn pinned(&self, run: &RunContext) -> Option<String> {
+    /// Returns what `egs.lock` pins for a remote chart, which is available without opening the chart.
+    pub fn pin(&self, run: &RunContext) -> Option<Pin> {
         let Origin::Remote(remote) = &self.origin else { return None };
-        run.lock.pin(&remote.subject()).map(|pin| pin.digest.to_string())
+        run.lock.pin(&remote.subject())
     }
 
-    /// Returns the digest of the chart's contents. For a pinned chart, this equals [`ChartSpec::pinned`].
+    /// Returns the digest of the chart's contents. For a remote chart, this is its pin's digest.
     pub fn fingerprint(&self, package: &Package) -> String {
         match (&self.origin, Digest::from_file_name(package.path())) {
             (Origin::Remote(_), Some(digest)) => digest.to_string(),
@@ -166,7 +208,11 @@ impl ChartSpec {
         if let Some(mirror) = &self.mirror {
             fixed["mirror"] = json!(mirror);
         }
-        key.digest(&Value::from(fixed).with("values", self.values.clone().into_secret()))
+        let mut all = Value::from(fixed).with("values", self.values.clone().into_secret());
+        if !self.patches.is_empty() {
+            all = all.with("patches", self.patches.value().clone().into_secret());
+        }
+        key.digest(&all)
     }
 
     /// Returns the inputs by which a saved plan detects changes, with the contents of the chart and the values files in
@@ -185,7 +231,7 @@ impl ChartSpec {
         let (found, wanted) = (&package.version, non_empty_text(inputs, "version"));
         let warning = match &self.origin {
             Origin::Remote(_) => None,
-            Origin::Local(_) => {
+            Origin::Local(_) | Origin::Git(_) => {
                 wanted.filter(|wanted| wanted.trim_start_matches('v') != found.trim_start_matches('v')).map(|wanted| {
                     format!("`version` is {wanted}, but the local chart is {found}, and that is what is installed")
                 })
@@ -198,6 +244,17 @@ impl ChartSpec {
 fn origin(config: &ResourceConfig, flags: &Flags) -> Result<Origin, Failure> {
     let inputs = &config.inputs;
     let (chart, repo) = (text(inputs, "chart").unwrap_or_default(), non_empty_text(inputs, "repo"));
+    if let Some(source) = GitSource::parse(chart).map_err(at("chart"))? {
+        let unused = ["repo", "username", "password"].into_iter().find(|field| !inputs.get(field).is_null());
+        let help = "give a login to git's credential helper, or use git+ssh:// with a key";
+        return match unused {
+            _ if inputs.get("chart").has_secret() => {
+                Err(field_error("chart", "a git source cannot hold a secret", help))
+            }
+            Some(field) => Err(field_error(field, format!("a chart from git takes no `{field}`"), help)),
+            None => Ok(Origin::Git(source)),
+        };
+    }
     let is_secret = Remote::check_urls(inputs)?;
     let (chart, repo) = match (chart.contains("://"), repo) {
         (false, None) => return local(&config.dir, chart),

@@ -97,7 +97,7 @@ impl<'a> TargetBuilder<'a> {
     fn would_not_run(&self, hook: &Desired) -> bool {
         let ReleaseContext { request, latest, spec, .. } = self.ctx;
         let is_retry = latest.as_ref().is_some_and(|latest| latest.status != Status::Deployed);
-        let is_certain = spec.values.is_known() && request.replaces.is_none();
+        let is_certain = spec.is_known() && request.replaces.is_none();
         members::is_job_or_pod(hook) && !members::is_recreated(hook) && !is_retry && is_certain
     }
 

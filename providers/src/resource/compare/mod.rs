@@ -19,7 +19,7 @@ use crate::os::paths;
 use crate::os::words::listed;
 
 /// The inputs that name local files.
-const PATHS: [&str; 4] = ["chart", "file", "source", "values_files"];
+const PATHS: [&str; 6] = ["chart", "file", "files", "kustomize", "source", "values_files"];
 
 /// One revision of a repository, checked out at `root`.
 #[derive(Clone, Copy)]
@@ -80,6 +80,7 @@ impl Revisions for Checkouts<'_> {
             })),
             None => None,
         };
+        offline_diff.input_warnings = after.iter().flat_map(|after| after.input_warnings.clone()).collect();
         let [from, to] = [&before, &after].map(|side| side.as_ref()?.version.as_deref());
         offline_diff.version = from.zip(to).and_then(|(from, to)| VersionChange::between(from, to));
         let titles = [&before, &after].map(|side| Some(self.with_work_tree_paths(side.as_ref()?.title.as_ref()?)));

@@ -1,5 +1,5 @@
-//! Builds the desired objects of a `manifest` resource: reads its YAML documents, and applies its `overlays` and
-//! `mirror`.
+//! Builds the desired objects of a `manifest` resource: reads its YAML documents, and applies its `overlays`,
+//! `patches` and `mirror`.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -9,21 +9,22 @@ use egs_engine::yaml::{self, Duplicates};
 use egs_engine::{Diagnostic, Source, Value};
 
 use super::download::download;
+use super::files;
 use crate::object::images::{Rewriter, mentions};
-use crate::object::{Desired, ObjectKey, check_secret_data};
+use crate::object::{Desired, ObjectKey, PatchOutcome, Patches, check_secret_data};
 use crate::os::paths;
-use crate::resource::RunContext;
 use crate::resource::input::{field_error, non_empty_text, text, with_placeholders};
 use crate::resource::owned::Member;
+use crate::resource::{RemoteSource, RunContext};
 
-const SOURCES: [&str; 4] = ["objects", "yaml", "file", "url"];
+const SOURCES: [&str; 6] = ["objects", "yaml", "file", "files", "kustomize", "url"];
 
 fn sources(inputs: &Value) -> Vec<&'static str> {
     SOURCES.into_iter().filter(|field| !inputs.get(field).is_null()).collect()
 }
 
 pub(super) fn check_source(inputs: &Value) -> Option<Failure> {
-    let help = "give exactly one of `objects`, `yaml`, `file` and `url`";
+    let help = "give exactly one of `objects`, `yaml`, `file`, `files`, `kustomize` and `url`";
     match (&sources(inputs)[..], text(inputs, "url")) {
         ([], _) => Some(field_error("objects", "it has no objects", help)),
         ([first, second, ..], _) => {
@@ -36,8 +37,8 @@ pub(super) fn check_source(inputs: &Value) -> Option<Failure> {
     }
 }
 
-/// Returns the objects without downloading anything. Returns `None` if they come from a URL, or if too many inputs are
-/// unknown.
+/// Returns the objects without downloading anything. Returns `None` if they take a download or a build, or if too
+/// many inputs are unknown.
 pub(super) fn local(config: &ResourceConfig) -> Result<Option<Vec<Member>>, Failure> {
     let inputs = &config.inputs;
     let documents = if let Some(path) = text(inputs, "file") {
@@ -52,6 +53,8 @@ pub(super) fn local(config: &ResourceConfig) -> Result<Option<Vec<Member>>, Fail
             .collect()
     } else if inputs.get("objects").is_list() {
         inputs.get("objects").items().to_vec()
+    } else if let Some(documents) = files::local(config)? {
+        documents
     } else {
         return Ok(None);
     };
@@ -60,6 +63,13 @@ pub(super) fn local(config: &ResourceConfig) -> Result<Option<Vec<Member>>, Fail
 
 /// Returns the objects, downloading them if needed. Returns `None` if too many inputs are unknown.
 pub(super) async fn all(run: &RunContext, config: &ResourceConfig) -> Result<Option<Vec<Member>>, Failure> {
+    if let Some(folder) = text(&config.inputs, "kustomize") {
+        let built = files::kustomize(run, &config.dir, folder).await?;
+        return members(parse(&built).map_err(|error| error_without_snippet(error, "kustomize"))?, &config.inputs);
+    }
+    if matches!(files::remote_source(&config.inputs)?, RemoteSource::Git(..)) {
+        return members(files::fetch(run, config).await?, &config.inputs);
+    }
     let Some(url) = Some(config.inputs.get("url")).filter(|url| url.as_str().is_some()) else { return local(config) };
     let source = download(run, url).await.map_err(|error| Failure::from(error).field(["url"]))?;
     members(parse(&source).map_err(|error| error_without_snippet(error, "url"))?, &config.inputs)
@@ -112,7 +122,8 @@ fn members(documents: Vec<Value>, inputs: &Value) -> Result<Option<Vec<Member>>,
     let is_blank = |value: &Value| {
         value.is_unknown() || ["apiVersion", "kind", "metadata"].iter().any(|key| value.get(key).is_unknown())
     };
-    if overlays.is_unknown() || documents.iter().chain(overlays.items()).any(is_blank) {
+    let are_known = !overlays.is_unknown() && Patches::have_known_form(inputs.get("patches"));
+    if !are_known || documents.iter().chain(overlays.items()).any(is_blank) {
         return Ok(None);
     }
     let mut documents: Vec<Value> = documents.into_iter().flat_map(unpacked).collect();
@@ -128,13 +139,20 @@ fn members(documents: Vec<Value>, inputs: &Value) -> Result<Option<Vec<Member>>,
         apply_overlay(&mut documents, overlay)
             .map_err(|error| Failure::from(error).field(["overlays".to_owned(), position.to_string()]))?;
     }
+    let namespace = text(inputs, "namespace").unwrap_or("default");
+    let (patches, mut outcome) = (Patches::of(inputs)?, PatchOutcome::default());
+    if !patches.is_empty() {
+        documents = documents.into_iter().filter_map(|it| patches.apply(it, namespace, &mut outcome)).collect();
+        outcome.errors(&patches).into_iter().chain(outcome.unmatched(&patches)).next().map_or(Ok(()), Err)?;
+    }
     if let Some(mirror) = non_empty_text(inputs, "mirror") {
         let rewriter = Rewriter::new(&mentions(&Vec::from_iter(documents.iter().map(Value::reveal))), mirror);
         documents = rewriter.rewrite(&Value::list(documents)).items().to_vec();
     }
-    let (namespace, mut seen) = (text(inputs, "namespace").unwrap_or("default"), HashSet::new());
+    let mut seen = HashSet::new();
     let member = |(position, marked): (usize, Value)| {
-        let at = |error: Diagnostic| Failure::from(error).field([field.to_owned(), position.to_string()]);
+        let item = (field == "objects").then(|| position.to_string());
+        let at = |error: Diagnostic| Failure::from(error).field([field].into_iter().chain(item.as_deref()));
         let metadata = marked.get("metadata");
         if [marked.get("apiVersion"), marked.get("kind"), metadata.get("name"), metadata.get("namespace")]
             .iter()

@@ -1,7 +1,8 @@
-//! The `manifest` resource type, which applies plain Kubernetes objects from the config, a file or a URL.
+//! The `manifest` resource type, which applies plain Kubernetes objects from the config, files, Kustomize or a URL.
 
 mod documents;
 mod download;
+mod files;
 
 use std::collections::BTreeSet;
 
@@ -20,7 +21,7 @@ use super::input::{Name, PLACEHOLDER, collect_failures, field_error, known_part,
 use super::offline::{OfflineRender, OnRemoval, RenderOptions, Role, content_inputs};
 use super::owned::{self, Member, OwnedSet, RemovalSettings};
 use super::{Managed, ResourceType, namespace, preview, prior_provider_data};
-use crate::object::{self, Desired, Fact, ObjectKey};
+use crate::object::{self, Desired, Fact, ObjectKey, Patches};
 use crate::resource::ClusterContext;
 use crate::resource::RemoteSource;
 use crate::resource::RunContext;
@@ -36,8 +37,11 @@ pub(super) const SPEC: TypeSpec = TypeSpec {
             Field::new("objects", Shape::List(&Shape::Map(&Shape::Any))).may_be_secret(),
             Field::new("yaml", Shape::Text).may_be_secret(),
             Field::new("file", Shape::Text),
+            Field::new("files", Shape::List(&Shape::Text)),
+            Field::new("kustomize", Shape::Text),
             Field::new("url", Shape::Text).may_be_secret(),
             Field::new("overlays", Shape::List(&Shape::Map(&Shape::Any))).may_be_secret(),
+            Patches::FIELD,
             Field::new("namespace", Shape::Text).identity(),
             Field::new("wait", Shape::Bool),
             Field::MIRROR,
@@ -119,6 +123,8 @@ impl ResourceType for Manifest {
             documents::check_source(inputs),
             Name::Namespace.check("namespace", inputs.get("namespace")),
             SyncOptions::check(inputs),
+            files::remote_source(inputs).err(),
+            Patches::have_known_form(inputs.get("patches")).then(|| Patches::of(inputs).err()).flatten(),
             removal_settings(inputs).err().filter(|_| inputs.get("remove_first").is_known()),
         ])?;
         let members = documents::local(config)?.unwrap_or_default();
@@ -137,7 +143,10 @@ impl ResourceType for Manifest {
     }
 
     fn remote_source(&self, config: &ResourceConfig) -> Result<RemoteSource, Failure> {
-        Ok(download::remote_source(&config.inputs))
+        match download::remote_source(&config.inputs) {
+            RemoteSource::Nothing => files::remote_source(&config.inputs),
+            url => Ok(url),
+        }
     }
 
     fn may_run_images(&self) -> bool {

@@ -34,7 +34,8 @@ pub(super) async fn salvage(store: &dyn Store) -> Result<Head, Error> {
         *parts.entry(id).or_default() += 1;
     }
     for (id, parts) in parts {
-        let revision = Revision { serial: 0, written: Default::default(), by: "unknown".into(), resources: 0 };
+        let revision =
+            Revision { serial: 0, written: Default::default(), by: "unknown".into(), resources: 0, commit: None };
         let mut found = Snapshot { revision, id: id.to_owned(), parts };
         match snapshot(store, &found).await {
             Ok(state) => (found.revision.serial, found.revision.resources) = (state.serial, state.resources.len()),

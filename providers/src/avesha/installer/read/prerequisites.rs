@@ -10,7 +10,7 @@ use super::release::{self, Role};
 use super::step::{self, StepDefaults, Verification};
 use crate::avesha::installer::diagnostics::Diagnostics;
 use crate::avesha::installer::model::{App, Commands, Manifest, ManifestSource, Spanned, Step, Text};
-use crate::avesha::installer::secrets;
+use crate::convert::secrets::marked;
 
 pub(super) fn app(fields: &Fields, globals: &Globals, enabled: bool) -> App {
     let release = release::release(fields, globals, Role::App, enabled);
@@ -64,7 +64,7 @@ fn inline_documents(text: &Text, globals: &Globals, diagnostics: &Diagnostics) -
 
 fn objects(documents: &[Node], origin: &Text, globals: &Globals, diagnostics: &Diagnostics) -> Vec<Spanned<Value>> {
     let values = documents.iter().map(|document| globals.paths.expanded(document, origin, diagnostics));
-    values.map(|value| Spanned::new(secrets::marked(&value), &origin.span)).collect()
+    values.map(|value| Spanned::new(marked(&value), &origin.span)).collect()
 }
 
 pub(super) fn commands(fields: &Fields, globals: &Globals, enabled: bool) -> Option<Commands> {

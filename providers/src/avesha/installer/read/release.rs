@@ -9,6 +9,7 @@ use super::login::PartialLogin;
 use super::step::{self, StepDefaults};
 use crate::avesha::installer::model::{Chart, Release, Spanned, Text};
 use crate::avesha::installer::{secrets, values};
+use crate::convert::secrets::marked;
 
 /// The kind of release. The Bash installer interprets the same keys differently for each kind.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,7 +48,7 @@ pub(super) fn release(fields: &Fields, globals: &Globals, role: Role, enabled: b
         step,
         name,
         login,
-        values: Spanned::new(secrets::marked(&merged), &inline.span),
+        values: Spanned::new(marked(&merged), &inline.span),
         inline_values: fields.entry("inline_values").map(|entry| entry.value.clone()),
         helm_flags: helm_flags(fields),
     }

@@ -1,5 +1,5 @@
-//! Copies a commit's files out of git, for `plan --base`. Only git's plumbing commands are used, so no filter or hook
-//! runs, and the repository is not modified.
+//! Reads the git repository that holds the config: a commit's files for `plan --base`, and the commit that an apply
+//! records. Copying uses only git's plumbing commands, so no filter or hook runs, and the repository is not modified.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -15,6 +15,14 @@ const FETCH_HISTORY_HINT: &str = "in CI, fetch the whole history, as with `fetch
 
 pub struct Repository {
     pub root: PathBuf,
+}
+
+/// Returns the commit that is checked out around `dir`, followed by `-dirty` if a file in `dir` differs from it.
+pub fn current_commit(dir: &Path) -> Option<String> {
+    let output = |arguments| run(dir, arguments).ok()?.ok();
+    let commit = String::from_utf8(output(&["rev-parse", "--verify", "HEAD"])?).ok()?;
+    let is_clean = output(&["status", "--porcelain", "--", "."])?.is_empty();
+    Some(format!("{}{}", commit.trim(), if is_clean { "" } else { "-dirty" }))
 }
 
 impl Repository {
