@@ -31,7 +31,7 @@ use crate::resource::{self, Checkout, ClusterContext, PinRefresh, RunContext};
 use crate::sync::Extensions;
 
 /// The built-in modules, each as its name and its YAML.
-const MODULES: [(&str, &str); 17] = [
+const MODULES: [(&str, &str); 20] = [
     ("controller", include_str!("../modules/controller.yaml")),
     ("ui", include_str!("../modules/ui.yaml")),
     ("project", include_str!("../modules/project.yaml")),
@@ -41,6 +41,9 @@ const MODULES: [(&str, &str); 17] = [
     ("pricing", include_str!("../modules/pricing.yaml")),
     ("namespaces", include_str!("../modules/namespaces.yaml")),
     ("service_url", include_str!("../modules/service_url.yaml")),
+    ("gpu_operator", include_str!("../modules/gpu_operator.yaml")),
+    ("prometheus", include_str!("../modules/prometheus.yaml")),
+    ("postgres", include_str!("../modules/postgres.yaml")),
     ("cert_manager", include_str!("../modules/cert_manager.yaml")),
     ("gateway", include_str!("../modules/gateway.yaml")),
     ("tpu_webhook", include_str!("../modules/tpu_webhook.yaml")),

@@ -7,6 +7,7 @@ mod comments;
 mod helmfile;
 mod plans;
 mod platforms;
+mod prerequisites;
 mod snapshot;
 mod sources;
 mod toolbox;
