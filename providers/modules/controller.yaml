@@ -20,14 +20,16 @@ inputs:
   dry_run: {type: string, default: fail, description: "With `warn`, what a dry run refuses is tried anyway"}
   restart_on_change: {type: bool, default: true, description: A changed Secret restarts the pods that read it}
   endpoint: {type: string, default: "${{ cluster.endpoint }}", description: The hub's API server as workers reach it}
-  postgres_host: {type: string, default: null, description: Turns KubeTally on}
+  postgres: {type: map, default: null, description: "The outputs of `postgres`, which turn KubeTally on"}
+  prometheus: {type: map, default: null, description: "The outputs of the hub's `prometheus`, which then scrapes it"}
+  postgres_host: {type: string, default: null, description: Turns KubeTally on with a server of your own}
   postgres_port: {type: integer, default: 5432}
   postgres_user: {type: string, default: postgres}
   postgres_password: {type: string, default: null, secret: true}
   postgres_database: {type: string, default: postgres}
   postgres_sslmode: {type: string, default: require}
   postgres_secret: {type: string, default: null, description: Turns KubeTally on with the settings in this Secret}
-  prometheus_url: {type: string, default: null, description: Where KubeTally reads usage}
+  prometheus_url: {type: string, default: null, description: Where KubeTally reads usage. It wins over `prometheus`}
 
 vars:
   vendor_repo: https://kubeslice.aveshalabs.io/repository/kubeslice-egs-helm-ent-prod/
@@ -40,11 +42,19 @@ vars:
     postgresPassword: ${{ inputs.postgres_password }}
     postgresDB: ${{ inputs.postgres_database }}
     postgresSslmode: ${{ inputs.postgres_sslmode }}
+  module_database: >-
+    ${{ inputs.postgres and {"enabled": true, "postgresAddr": inputs.postgres.host, "postgresPort": inputs.postgres.port,
+    "postgresUser": inputs.postgres.user, "postgresPassword": inputs.postgres.password,
+    "postgresDB": inputs.postgres.database, "postgresSslmode": inputs.postgres.sslmode} }}
   secret_database: {enabled: true, existingSecret: true, postgresSecretName: "${{ inputs.postgres_secret }}"}
   # Which inputs were given is known even while their values are not.
   given: ${{ inputs | compact }}
   database: >-
-    ${{ vars.secret_database if "postgres_secret" in vars.given
+    ${{ null | required("`postgres` excludes `postgres_host`, `postgres_password` and `postgres_secret`")
+    if "postgres" in vars.given
+    and ("postgres_host" in vars.given or "postgres_password" in vars.given or "postgres_secret" in vars.given)
+    else vars.module_database if "postgres" in vars.given
+    else vars.secret_database if "postgres_secret" in vars.given
     else vars.own_database if "postgres_host" in vars.given
     else null | required("`postgres_password` has no use without `postgres_host`") if "postgres_password" in vars.given
     else null }}
@@ -55,7 +65,10 @@ vars:
         ${{ {"create": true, "registry": inputs.pull_secret.registry, "email": inputs.pull_secret.email | default(""),
         "username": inputs.pull_secret.username, "password": inputs.pull_secret.password}
         if inputs.pull_secret else null }}
-      kubeTally: '${{ merge(vars.database, {"prometheusUrl": inputs.prometheus_url}) }}'
+      kubeTally: >-
+        ${{ merge(vars.database,
+        {"prometheusUrl": inputs.prometheus_url or inputs.prometheus and inputs.prometheus.internal_url}) }}
+    serviceMonitor: '${{ inputs.prometheus and {"enabled": true, "namespace": inputs.prometheus.namespace} }}'
     kubeslice: {controller: {endpoint: "${{ inputs.endpoint }}"}}
 
 resources:

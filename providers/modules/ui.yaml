@@ -23,6 +23,7 @@ inputs:
     one_of: [ClusterIP, NodePort, LoadBalancer]
     default: null
     description: Workers on other clusters cannot reach a ClusterIP, which is the vendor's default
+  prometheus: {type: map, default: null, description: "The outputs of the hub's `prometheus`, or {internal_url: URL}"}
   existing: {type: bool, default: false, description: "It is someone else's, and only its URL is read"}
 
 vars:
@@ -35,7 +36,9 @@ vars:
         ${{ {"create": true, "registry": inputs.pull_secret.registry, "email": inputs.pull_secret.email | default(""),
         "username": inputs.pull_secret.username, "password": inputs.pull_secret.password}
         if inputs.pull_secret else null }}
-    kubeslice: {uiproxy: {service: {type: "${{ inputs.service_type }}"}}}
+    kubeslice:
+      uiproxy: {service: {type: "${{ inputs.service_type }}"}}
+      prometheus: {url: "${{ inputs.prometheus and inputs.prometheus.internal_url }}"}
 
 resources:
   release:

@@ -23,8 +23,10 @@ inputs:
   registration: {type: map, description: A registration's outputs}
   ui: {type: map, default: null, description: "The UI's outputs, or {url: URL}, for the agent"}
   endpoint: {type: string, default: "${{ cluster.endpoint }}", description: This API server as the hub reaches it}
-  prometheus_url: {type: string, default: null}
-  grafana_url: {type: string, default: null, description: "The dashboard's URL, with its path"}
+  gpu_operator: {type: map, default: null, description: "The outputs of its cluster's `gpu_operator`, for the GPU agent"}
+  prometheus: {type: map, default: null, description: "The outputs of its cluster's `prometheus`, which then scrapes it"}
+  prometheus_url: {type: string, default: null, description: It wins over `prometheus`}
+  grafana_url: {type: string, default: null, description: "The dashboard's URL, with its path. It wins over `prometheus`"}
   hook_namespaces: {type: list, default: [], description: "More that the values have a hook make, to remove with it"}
   label_gateway_nodes: {type: bool, default: true, description: Labels two nodes if none is a gateway}
 
@@ -50,8 +52,16 @@ vars:
         endpoint: ${{ inputs.ui.url if inputs.ui else null }}
         key: ${{ inputs.registration.project.token if inputs.ui and "token" in inputs.registration.project else null }}
     egs:
-      prometheusEndpoint: ${{ inputs.prometheus_url }}
-      grafanaDashboardBaseUrl: ${{ inputs.grafana_url }}
+      prometheusEndpoint: ${{ inputs.prometheus_url or inputs.prometheus and inputs.prometheus.url }}
+      grafanaDashboardBaseUrl: ${{ inputs.grafana_url or inputs.prometheus and inputs.prometheus.grafana_url }}
+    monitoring:
+      podMonitor: '${{ inputs.prometheus and {"enabled": true, "namespace": inputs.prometheus.namespace} }}'
+    # This list replaces the chart's, so it repeats the interval.
+    egsGpuAgent:
+      env: >-
+        ${{ inputs.gpu_operator and [{"name": "REMOTE_HE_INFO", "value": inputs.gpu_operator.dcgm
+        | required("the worker's GPU agent dials DCGM, and `gpu_operator` has `metrics.dcgm` off")},
+        {"name": "HEALTH_CHECK_INTERVAL", "value": "15m"}] }}
 
 resources:
   gateway-nodes:

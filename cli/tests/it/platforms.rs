@@ -8,6 +8,7 @@ mod certificates;
 mod gateway;
 pub mod kkp;
 mod nvcf;
+mod prerequisites;
 
 use std::collections::BTreeSet;
 

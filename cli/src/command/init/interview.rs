@@ -145,6 +145,11 @@ impl Clusters {
         self.all.iter().filter(|it| it.is_worker).map(|it| it.name.as_str())
     }
 
+    /// Whether every worker's context has the name that `gcloud` gives it.
+    pub fn has_only_gke_workers(&self) -> bool {
+        self.all.iter().filter(|it| it.is_worker).all(|it| it.context.starts_with("gke_"))
+    }
+
     /// Returns the `clusters:` section of the config.
     pub fn section(&self, labels_workers: bool) -> String {
         let line = |it: &Cluster| {

@@ -1,12 +1,13 @@
 
-  # A worker needs these three. Delete one that its cluster has already.
+  # A worker needs Prometheus and these two. Delete one that its cluster has already, and the lines that read it.
   gpu-operator:
-    type: chart
+    type: gpu_operator
     for_each: &workers ${{ clusters | labelled(role="worker") }}
     cluster: ${{ each.key }}
-    namespace: egs-gpu-operator
-    @gpu-operator@
-    wait: false
+    with:
+      @gpu-operator@
+      platform: @platform@
+      driver: @driver@
   envoy-gateway:
     type: chart
     for_each: *workers
@@ -15,27 +16,6 @@
     release: eg
     @gateway-helm@
     values: {config: {envoyGateway: {provider: {kubernetes: {deploy: {type: GatewayNamespace}}}}}}
-  prometheus:
-    type: chart
-    for_each: *workers
-    cluster: ${{ each.key }}
-    namespace: egs-monitoring
-    @kube-prometheus-stack@
-    values:
-      prometheus:
-        service: {type: NodePort} # the hub must reach it
-        prometheusSpec:
-          additionalScrapeConfigs:
-            - job_name: gpu-metrics
-              kubernetes_sd_configs: [{role: endpoints, namespaces: {names: [egs-gpu-operator]}}]
-              relabel_configs:
-                - {source_labels: [__meta_kubernetes_endpoints_name], action: keep, regex: nvidia-dcgm-exporter}
-                - {source_labels: [__meta_kubernetes_pod_node_name], target_label: kubernetes_node}
-  metrics:
-    type: service_url
-    for_each: *workers
-    cluster: ${{ each.key }}
-    with: {namespace: egs-monitoring, name: prometheus-kube-prometheus-prometheus, load_balancer_port: 9090}
 
   registration:
     type: registration
@@ -44,7 +24,7 @@
     with:
       name: ${{ each.key }}
       project: ${{ resources.project }}
-      telemetry: {enabled: true, telemetryProvider: prometheus, endpoint: "${{ resources.metrics[each.key].url }}"}
+      telemetry: {enabled: true, telemetryProvider: prometheus, endpoint: "${{ resources.prometheus[each.key].url }}"}
   worker:
     type: worker
     for_each: *workers
@@ -54,7 +34,8 @@
       @kubeslice-worker-egs@
       registration: ${{ resources.registration[each.key] }}
       ui: ${{ resources.ui }}
-      prometheus_url: ${{ resources.metrics[each.key].url }}
+      gpu_operator: ${{ resources.gpu-operator[each.key] }}
+      prometheus: ${{ resources.prometheus[each.key] }}
 
 outputs:
   ui: ${{ resources.ui.url }}

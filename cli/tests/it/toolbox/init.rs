@@ -80,11 +80,25 @@ fn a_named_kubeconfig_is_kept_and_a_second_config_is_a_stack_of_its_own() {
 #[test]
 fn prompts_accept_names_numbers_and_defaults() {
     let project = with_kubeconfig(&["a", "b", "c"]);
-    project.egs("init").typing("2\n1, c\n\nteam\n").run().assert_success().assert_stderr("  3  c");
+    project.egs("init").typing("2\n1, c\n\nteam\naks\n580.82.07\n").run().assert_success().assert_stderr("  3  c");
     let config = written(&project);
     let worker = |context| json!({"context": context, "labels": {"role": "worker"}});
     assert_eq!(config["clusters"], json!({"hub": {"context": "b"}, "a": worker("a"), "c": worker("c")}));
     assert_eq!(config["resources"]["project"]["with"]["name"], "team");
+    let gpus = &config["resources"]["gpu-operator"]["with"];
+    assert_eq!(
+        (&gpus["platform"], &gpus["driver"]),
+        (&json!("aks"), &json!({"enabled": true, "version": "580.82.07"}))
+    );
+}
+
+#[test]
+fn the_gpu_platform_is_gke_only_if_every_worker_has_a_gke_context() {
+    for (workers, platform) in [("gke_a_b_west", "gke"), ("gke_a_b_west,me@west", "generic")] {
+        let project = with_kubeconfig(&CONTEXTS);
+        project.egs(&format!("init --hub me@west --workers {workers}")).run().assert_success();
+        assert_eq!(written(&project)["resources"]["gpu-operator"]["with"]["platform"], platform);
+    }
 }
 
 #[test]
@@ -117,6 +131,8 @@ fn a_missing_or_invalid_answer_names_its_flag_and_writes_nothing() {
         ("--hub eats", "did you mean `east`?"),
         ("--hub east --set projetc=a", "did you mean `project`?"),
         ("--hub east --set project=A_B", "cannot name a Kubernetes object"),
+        ("--hub east --set platform=gek", "write one of: generic, gke, aks"),
+        ("--hub east --set driver=yes", "is not a driver's version"),
         ("--hub east --name 'My Stack'", "cannot name a stack"),
         ("--hub east --register-worker", "--workers CONTEXTS"),
         ("--hub ''", "--hub is empty"),

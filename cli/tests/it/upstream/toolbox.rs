@@ -65,7 +65,13 @@ fn what_init_writes_installs_the_vendors_charts() {
     project.egs("validate").run().assert_success().assert_never_shows("warning");
     project.apply();
     project.plan().assert_empty();
-    assert_eq!(release_counts(&project, ["hub", "west"]), [2, 4]);
+    assert_eq!(release_counts(&project, ["hub", "west"]), [4, 4]);
+    let password = |namespace, name, key: &str| {
+        project.cluster("hub").get("v1", "Secret", Some(namespace), name).unwrap()["data"][key].take()
+    };
+    let generated = password("kt-postgresql", "kt-postgresql", "postgres-password");
+    assert_eq!(password("kubeslice-controller", "kubetally-db-credentials", "postgresPassword"), generated);
+    assert!(!project.stored_text().contains(&crate::types::decoded(&generated)));
     project.destroy();
 }
 
