@@ -24,7 +24,9 @@ inputs:
         server: {type: string, default: null, description: As the master reaches it. By default the cluster's endpoint}
         spec: {type: map, default: {}, description: "Of the Seed: country, location, datacenters and so on"}
         apps: {type: map, default: {}, description: Over `apps`}
+        storage_class: {type: map, default: null, description: In the place of `storage_class`}
   apps: {type: map, default: {}, description: "Values for the apps chart. nginx, certManager and the master's dex are on"}
+  wait_for_apps: {type: bool, default: true, description: The apply ends when each application with autoSync has synced}
   apps_chart: {type: string, default: null, description: By default the installer's}
   argocd:
     default: {}
@@ -33,6 +35,14 @@ inputs:
       version: {type: string, default: null, description: "By default the newest, which egs.lock then pins"}
       cluster_issuer: {type: name, default: letsencrypt-prod}
       values: {type: map, default: {}}
+  acme:
+    default: null
+    description: Creates Argo CD's `cluster_issuer` on each seed
+    fields:
+      email: string
+      server: {type: string, default: "https://acme-v02.api.letsencrypt.org/directory"}
+  ca_bundle: {type: string, default: null, description: "The PEM text of a CA that KKP and IAP must trust, such as a staging one"}
+  storage_class: {type: map, default: null, description: "Creates kubermatic-fast on each seed: provisioner, parameters and so on"}
   dns: {one_of: [outputs, external-dns], default: outputs, description: "With external-dns, the master gets a DNSEndpoint too"}
 
 vars:
@@ -52,6 +62,20 @@ vars:
       "zone": ("self" if item.name == vars.master else item.name) ~ ".seed." ~ inputs.domain,
       "apps": merge({"nginx": vars.core, "certManager": vars.core, "dex": vars.core}, inputs.apps,
         {"dex": {"enable": false}} if item.name != vars.master else null, item.apps)})}) | merge }}
+  # The apps chart has these in KKP 2.28 to 2.31.
+  known_apps:
+    [dex, nginx, certManager, seedSettings, seedExtras, velero, prometheus, alertManager, grafana, kubeStateMetrics,
+     nodeExporter, blackboxExporter, thanos, iapSeedMla, promtail, loki, minio, userMla, userMla.minio,
+     userMla.minioLifecycleMgr, userMla.grafana, userMla.consul, userMla.cortex, userMla.lokiDistributed,
+     userMla.alertmanagerProxy, userMla.iapMla, userMla.secrets]
+  enabled_apps: >-
+    ${{ vars.seeds | values | map(item.apps | where(enable=true) | merge(item.apps.userMla | where(enable=true)
+    | map({"userMla." ~ item.key: item.value}) | merge if item.apps.userMla.enable | default(false) else null)) }}
+  unknown_apps: >-
+    ${{ vars.enabled_apps | merge | keys | map([] if item in vars.known_apps else item) | flatten }}
+  idle_apps: >-
+    ${{ vars.enabled_apps | map(item | where(autoSync=null)) | merge | keys
+    | map(item if item in vars.known_apps and item != "userMla" else []) | flatten }}
   argo_runs_nginx: ${{ vars.seeds[vars.master].apps.nginx.enable }}
   # If Argo CD does not install cert-manager, egs does.
   skipped_charts: >-
@@ -98,6 +122,25 @@ resources:
     api_version: kubermatic.k8c.io/v1
     kind: KubermaticConfiguration
     optional: true
+  # The installer decides, since it can upgrade the Community Edition.
+  community-edition:
+    type: notice
+    when: >-
+      ${{ vars.seeds | keys != ["kubermatic"]
+      and ("Community Edition" in resources.installer-version.stdout if resources.installer-version.ran
+      else resources.installed.object.status.kubermaticEdition | default("") == "CE") }}
+    error: KKP's Community Edition allows one seed, which must be named kubermatic
+    help: change `seeds`, or unpack the Enterprise Edition
+  unknown-apps:
+    type: notice
+    when: ${{ vars.unknown_apps | length > 0 and not inputs.apps_chart }}
+    warning: 'the apps chart of KKP 2.28 to 2.31 has no such application: ${{ vars.unknown_apps | join(", ") }}'
+    help: check the name against the chart's values.yaml
+  idle-apps:
+    type: notice
+    when: ${{ vars.idle_apps | length > 0 }}
+    warning: 'Argo CD installs these only when someone syncs them: ${{ vars.idle_apps | join(", ") }}'
+    help: "write `autoSync: true` beside `enable`, or `autoSync: false` if you mean that"
   skipped-minor:
     type: notice
     when: >-
@@ -138,13 +181,31 @@ resources:
       "server": {"ingress": {"enabled": true, "ingressClassName": "nginx", "hostname": "argocd." ~ each.value.host,
         "tls": true, "annotations": {"cert-manager.io/cluster-issuer": inputs.argocd.cluster_issuer}}}}
       | merge(inputs.argocd.values) }}
+  # Argo CD advises deleting this Secret once the password is changed.
+  argocd-password:
+    <<: *on-each-seed
+    type: lookup
+    needs: ["argocd[${{ each.key }}]"]
+    api_version: v1
+    kind: Secret
+    namespace: argocd
+    name: argocd-initial-admin-secret
+    optional: true
+  storage-class:
+    <<: *on-each-seed
+    type: manifest
+    when: ${{ (each.value.storage_class or inputs.storage_class) != null }}
+    objects:
+      - >-
+        ${{ merge({"volumeBindingMode": "WaitForFirstConsumer"}, each.value.storage_class or inputs.storage_class,
+        {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "kubermatic-fast"}}) }}
   apps:
     <<: *on-each-seed
     type: chart
-    needs: ["argocd[${{ each.key }}]"]
+    needs: ["argocd[${{ each.key }}]", "storage-class[${{ each.key }}]"]
     chart: ${{ inputs.apps_chart or vars.installer ~ "/charts/gitops/kkp-argocd-apps" }}
     release: kkp-argo-apps
-    # The chart's Job for MinIO waits for a Secret that Argo CD creates later.
+    # Some applications need what the installer creates, so `synced` waits for them at the end.
     wait: false
     values: >-
       ${{ {"kkpVersion": vars.version, "environment": inputs.environment, "seed": each.value.folder or each.key,
@@ -163,6 +224,37 @@ resources:
     needs: ["apps[${{ each.key }}]"]
     fallback: ${{ not each.value.apps.certManager.enable }}
     with: {existing: '${{ "always" if each.value.apps.certManager.enable else "auto" }}'}
+  issuer:
+    <<: *on-each-seed
+    type: manifest
+    when: ${{ inputs.acme != null }}
+    needs: ["cert-manager[${{ each.key }}]"]
+    objects:
+      - apiVersion: cert-manager.io/v1
+        kind: ClusterIssuer
+        metadata: {name: "${{ inputs.argocd.cluster_issuer }}"}
+        spec:
+          acme:
+            email: ${{ inputs.acme.email }}
+            server: ${{ inputs.acme.server }}
+            privateKeySecretRef: {name: "${{ inputs.argocd.cluster_issuer }}-acme-account-key"}
+            solvers: [{http01: {ingress: {class: nginx}}}]
+  iap-ca: &proxy-ca
+    <<: *on-each-seed
+    type: manifest
+    when: ${{ inputs.ca_bundle != null and each.value.apps.iapSeedMla.enable | default(false) }}
+    namespace: iap
+    objects:
+      - apiVersion: v1
+        kind: Secret
+        metadata: {name: letsencrypt-staging-ca-cert}
+        data: {ca.crt: "${{ inputs.ca_bundle | b64encode }}"}
+  # The apps chart creates this namespace.
+  mla-ca:
+    <<: *proxy-ca
+    when: ${{ inputs.ca_bundle != null and each.value.apps.userMla.enable | default(false) }}
+    needs: ["apps[${{ each.key }}]"]
+    namespace: mla
   first-ingress:
     <<: &nginx
       type: lookup
@@ -191,6 +283,15 @@ resources:
     on_removal: >-
       KKP has no uninstaller, so its operator, its CRDs, the namespace kubermatic and the load balancer nodeport-proxy
       stay. It refuses to delete a Seed that still has user clusters
+  ca-bundle:
+    type: manifest
+    when: ${{ inputs.ca_bundle != null }}
+    needs: [installer]
+    objects:
+      - apiVersion: v1
+        kind: ConfigMap
+        metadata: {name: custom-ca-bundle, namespace: kubermatic}
+        data: {ca-bundle.pem: "${{ inputs.ca_bundle }}"}
   ingress:
     <<: [*on-each-seed, *nginx]
     needs:
@@ -247,7 +348,7 @@ resources:
   seed:
     type: manifest
     for_each: ${{ vars.seeds }}
-    needs: ["kubeconfig[${{ each.key }}]"]
+    needs: ["kubeconfig[${{ each.key }}]", ca-bundle]
     objects:
       - apiVersion: kubermatic.k8c.io/v1
         kind: Seed
@@ -280,8 +381,30 @@ resources:
             | map({"dnsName": item.name, "targets": [item.at.address],
             "recordType": "CNAME" if item.at.object.status.loadBalancer.ingress[0].hostname | default(null)
             else "AAAA" if ":" in item.at.address else "A"}) }}
+  # This does not wait for health, since some applications stay unhealthy until the DNS records exist.
+  synced:
+    <<: *on-each-seed
+    type: lookup
+    when: ${{ inputs.wait_for_apps }}
+    needs: ["apps[${{ each.key }}]", seed, dns, "issuer[${{ each.key }}]"]
+    default_timeout: 20m
+    api_version: argoproj.io/v1alpha1
+    kind: Application
+    namespace: argocd
+    selector: app.kubernetes.io/managed-by=Helm
+    # Just after an upgrade, an application is still synced to its old revision.
+    until: >-
+      ${{ false not in self.items | map(
+      item.metadata.annotations["meta.helm.sh/release-name"] | default("") != "kkp-argo-apps"
+      or item.spec.syncPolicy.automated | default(null) == null
+      or item.status.sync.status | default("") == "Synced"
+      and item.status.sync.comparedTo.sources | default([item.status.sync.comparedTo.source | default({})])
+      | map(item.targetRevision | default(""))
+      == item.spec.sources | default([item.spec.source | default({})]) | map(item.targetRevision | default(""))) }}
 
 outputs:
   records: *records
   url: https://${{ inputs.domain }}
   argocd: '${{ vars.seeds | map({item.key: "https://argocd." ~ item.value.host}) | merge }}'
+  argocd_passwords: >-
+    ${{ vars.seeds | map({item.key: resources.argocd-password[item.key].data.password | default(null)}) | merge }}

@@ -17,6 +17,14 @@
   while: *argo-runs
   status: {sync: {status: Synced, comparedTo: {destination: "${object.spec.destination}", sources: "${object.spec.sources}"}}}
 
+- name: admin-password
+  for: {apiVersion: apps/v1, kind: Deployment, metadata: {name: argocd-server}}
+  create:
+    - apiVersion: v1
+      kind: Secret
+      metadata: {name: argocd-initial-admin-secret, namespace: "${object.metadata.namespace}"}
+      stringData: {password: "${token}"}
+
 - name: app-project
   for: {apiVersion: argoproj.io/v1alpha1, kind: AppProject, metadata: {finalizers: [resources-finalizer.argocd.argoproj.io]}}
   while: *argo-runs
@@ -54,3 +62,8 @@
     - <<: *definition
       metadata: {name: certificates.cert-manager.io}
       spec: {<<: *spec, scope: Namespaced, names: {kind: Certificate, plural: certificates}}
+
+- name: cert-manager-application-issuer
+  for: {apiVersion: cert-manager.io/v1, kind: ClusterIssuer}
+  while: [{object: {apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: cert-manager}}}]
+  status: {conditions: [{type: Ready, status: "True"}]}

@@ -130,3 +130,90 @@ fn the_ingress_comes_from_the_installer_if_argo_cd_does_not_manage_it() {
     super::with(&project, |with| with["apps"] = json!({"nginx": {"enable": false}}));
     assert!(waits_for_the_installer() && !graph().contains("first-ingress"), "{}", graph());
 }
+
+#[test]
+fn kkp_creates_what_the_guide_keeps_in_git_and_reports_sick_applications_and_seeds() {
+    let example = Example::start("kkp");
+    let (project, hub, west) = (&example.project, example.project.cluster("hub"), example.project.cluster("west"));
+    let on = json!({"enable": true, "autoSync": true});
+    example.with(|with| {
+        (with["acme"], with["ca_bundle"]) = (json!({"email": "ops@example.com"}), json!("a CA"));
+        with["storage_class"] = json!({"provisioner": "a.invalid"});
+        with["seeds"]["west"]["storage_class"] = json!({"provisioner": "b.invalid"});
+        with["apps"] = json!({"iapSeedMla": on, "alloy": on, "loki": {"enable": true}, "velero": {"enable": true, "autoSync": false}});
+        with["seeds"]["west"]["apps"] = json!({"userMla": {"enable": true, "cortx": on, "consul": {"enable": true}}});
+    });
+    project.edit("egs.yaml", |config| config["outputs"]["passwords"] = json!("${{ resources.kkp.argocd_passwords }}"));
+    let shown = example.converge() + &project.stored_text();
+    for warning in ["no such application: alloy, userMla.cortx;", "when someone syncs them: loki, userMla.consul;"] {
+        assert!(shown.replace('\n', ";").contains(warning), "{warning} is not in {shown}");
+    }
+    for (cluster, provisioner) in [(&hub, "a.invalid"), (&west, "b.invalid")] {
+        let class = cluster.get("storage.k8s.io/v1", "StorageClass", None, "kubermatic-fast").unwrap();
+        let issuer = cluster.get("cert-manager.io/v1", "ClusterIssuer", None, "letsencrypt-prod").unwrap();
+        assert_eq!(
+            json!([class["provisioner"], issuer["spec"]["acme"]["email"]]),
+            json!([provisioner, "ops@example.com"])
+        );
+    }
+    for (cluster, namespace) in [(&hub, "iap"), (&west, "iap"), (&west, "mla")] {
+        let secret = cluster.get("v1", "Secret", Some(namespace), "letsencrypt-staging-ca-cert").unwrap();
+        assert_eq!(decoded(&secret["data"]["ca.crt"]), "a CA");
+    }
+    assert_eq!(
+        hub.get("v1", "ConfigMap", Some("kubermatic"), "custom-ca-bundle").unwrap()["data"]["ca-bundle.pem"],
+        "a CA"
+    );
+    let secret = west.get("v1", "Secret", Some("argocd"), "argocd-initial-admin-secret").unwrap();
+    let password = decoded(&secret["data"]["password"]);
+    assert_eq!(example.output("passwords --reveal")["west"], password);
+    assert!(!shown.contains(&password));
+
+    project.egs("status --sandbox").run().assert_success();
+    let dex = hub.get("argoproj.io/v1alpha1", "Application", Some("argocd"), "dex").unwrap();
+    hub.edit("argocd", &dex, json!({"status": {"health": {"status": "Degraded"}}}));
+    let seed = hub.get("kubermatic.k8c.io/v1", "Seed", Some("kubermatic"), "west").unwrap();
+    hub.edit_status(&seed, json!({"phase": "Invalid"}));
+    project
+        .egs("status --sandbox")
+        .run()
+        .assert_failure()
+        .assert_stdout("Degraded")
+        .assert_stdout("its phase is Invalid");
+}
+
+#[test]
+fn an_application_that_does_not_sync_fails_the_apply_after_the_seed_exists() {
+    let example = Example::start("kkp");
+    let (project, hub) = (&example.project, example.project.cluster("hub"));
+    example.with(|with| _ = with["seeds"].as_object_mut().unwrap().remove("west"));
+    example.converge();
+    let dex = hub.get("argoproj.io/v1alpha1", "Application", Some("argocd"), "dex").unwrap();
+    hub.edit("argocd", &dex, json!({"status": {"sync": {"status": "OutOfSync"}}}));
+    project.edit("egs.yaml", |config| config["resources"]["kkp"]["timeout"] = json!("8s"));
+    example.with(|with| with["seeds"]["kubermatic"]["spec"]["location"] = json!("Bremen"));
+    let failed = project.egs("apply --auto-approve --sandbox").run().assert_failure();
+    failed.assert_stderr("kkp/synced[kubermatic]").assert_stderr("OutOfSync");
+    assert_eq!(
+        hub.get("kubermatic.k8c.io/v1", "Seed", Some("kubermatic"), "kubermatic").unwrap()["spec"]["location"],
+        "Bremen"
+    );
+    example.with(|with| with["wait_for_apps"] = json!(false));
+    project.apply();
+}
+
+#[test]
+fn the_community_edition_is_refused_a_second_seed() {
+    let example = Example::start("kkp");
+    let project = &example.project;
+    example.with(|with| with["check_tag"] = json!(false));
+    let plan = |edition: &str| {
+        let script = format!("echo Kubermatic {edition} Edition Installer v2.29.7");
+        project.write_script("kubermatic-v2.29.7/kubermatic-installer", &script);
+        project.egs("plan").env("KUBECONFIG", project.sandbox_kubeconfig()).run()
+    };
+    plan("Community").assert_failure().assert_stderr("Community Edition allows one seed");
+    plan("Enterprise").assert_success();
+    example.with(|with| _ = with["seeds"].as_object_mut().unwrap().remove("west"));
+    plan("Community").assert_success();
+}
