@@ -30,7 +30,7 @@ vars:
       icmsServiceHostHeaderOverride: sis.${{ inputs.control.domain }}
       revalServiceURL: ${{ inputs.control.url }}
       revalServiceHostHeaderOverride: reval.${{ inputs.control.domain }}
-      natsURL: nats://${{ inputs.control.host }}:4222
+      natsURL: nats://${{ inputs.control.nats_host }}:4222
       natsHostOverride: nats.${{ inputs.control.domain }}
       featureGateValues:
         [DynamicGPUDiscovery, InfraResourceOverhead, EnforceHelmFunctionResourceLimits,
@@ -38,6 +38,7 @@ vars:
       otelCollector: {enabled: false, imageTag: "${{ vars.agent.collector }}"}
       imageCredHelper: {imageRepository: "${{ vars.images }}/nvcf-image-credential-helper"}
       sharedStorage: {imageRepository: "${{ vars.images }}/samba"}
+  pull_secrets: ${{ merge(vars.generated, vars.release.values, inputs.values).imagePullSecrets or [] }}
 
 resources:
   # The issuer and keys must be this cluster's. Wrong ones would register, and fail only when the agent logs in.
@@ -103,6 +104,15 @@ resources:
     namespace: nvca-operator
     name: ${{ inputs.name }}
     until: ${{ self.object.status.agentStatus == "healthy" }}
+  # The operator copies its pull secrets to the agent's namespace.
+  copied-pull-secret:
+    type: lookup
+    when: ${{ vars.release.enabled and "nvcr-pull-secret" in vars.pull_secrets | pluck("name") }}
+    needs: [agent]
+    api_version: v1
+    kind: Secret
+    namespace: nvca-system
+    name: nvcr-pull-secret
 
 outputs:
   id: ${{ resources.registration.body.clusterId }}

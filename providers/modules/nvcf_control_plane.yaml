@@ -3,22 +3,30 @@ description: A part of `nvcf`. It installs the releases of the control plane.
 inputs:
   settings: {type: map, description: "The inputs of `nvcf`, completed"}
   address: {type: string, description: The gateway's}
+  grpc_address: {type: string, default: null, description: "That of the gateway for gRPC, if it is another"}
+  nats_address: {type: string, default: null, description: "That of the gateway for NATS, if it is another"}
 
 vars:
   it: ${{ inputs.settings }}
-  host: ${{ "[" ~ inputs.address ~ "]" if ":" in inputs.address else inputs.address }}
+  hosts: >-
+    ${{ [inputs.address, inputs.grpc_address or inputs.address, inputs.nats_address or inputs.address]
+    | map("[" ~ item ~ "]" if ":" in item else item) }}
+  host: ${{ vars.hosts[0] }}
+  grpc_host: ${{ vars.hosts[1] }}
+  nats_host: ${{ vars.hosts[2] }}
   domain: ${{ vars.it.domain or inputs.address }}
   gateway: {name: "${{ vars.it.place.name }}", namespace: "${{ vars.it.place.namespace }}"}
   namespaces:
     {nats: nats-system, nats-auth-callout-service: nats-system, cert-manager: cert-manager, cassandra: cassandra-system,
      openbao-server: vault-system, api-keys: api-keys, admin-issuer-proxy: api-keys, sis: sis, ess-api: ess,
-     ingress: "${{ vars.it.place.controller_namespace }}"}
+     nvcf-pki: cert-manager, ingress: "${{ vars.it.place.controller_namespace }}"}
   from: ${{ vars.it.repository }}
   login: ${{ (vars.it.username ~ ":" ~ vars.it.api_key) | b64encode }}
   pull: [{name: nvcr-pull-secret}]
   nodes: >-
     ${{ ["vault", "cassandra", "control-plane"]
-    | map({item: {"nvcf.nvidia.com/workload": item} if vars.it.node_selectors else null}) | merge }}
+    | map({item: vars.it.node_labels[item]
+    | default({"nvcf.nvidia.com/workload": item} if vars.it.node_selectors else null)}) | merge }}
   is_traced: ${{ vars.it.tracing != null }}
   collector_host: ${{ vars.it.tracing and vars.it.tracing.protocol ~ "://" ~ vars.it.tracing.endpoint }}
   collector: ${{ vars.it.tracing and vars.collector_host ~ ":" ~ vars.it.tracing.port }}
@@ -31,9 +39,48 @@ vars:
   workers:
     api: ${{ vars.is_spread and "http://api." ~ vars.domain }}
     grpc: ${{ vars.is_spread and "http://worker-api." ~ vars.domain }}
-    nats: ${{ vars.is_spread and "nats://" ~ vars.host ~ ":4222" }}
+    nats: ${{ vars.is_spread and "nats://" ~ vars.nats_host ~ ":4222" }}
     tasks: ${{ vars.is_spread and "http://tasks." ~ vars.domain }}
     tasks_grpc: ${{ vars.is_spread and "http://worker-tasks." ~ vars.domain }}
+    ess: ${{ vars.it.worker_urls.ess or vars.is_spread and "http://ess." ~ vars.domain }}
+    invocation: ${{ vars.it.worker_urls.invocation or vars.is_spread and "http://invocation." ~ vars.domain }}
+  pki: ${{ vars.it.llm_pki }}
+  openbao_url: http://openbao-server.vault-system.svc.cluster.local:8200
+  router_tls:
+    certificate:
+      enabled: true
+      secretName: stargate-quic-tls
+      issuerRef: {kind: ClusterIssuer, name: nvcf-openbao-pki}
+      dnsNames: ${{ vars.pki and vars.pki.dns_names }}
+    tls:
+      secretName: stargate-quic-tls
+      mountPath: /etc/stargate/tls
+      certPath: /etc/stargate/tls/tls.crt
+      keyPath: /etc/stargate/tls/tls.key
+      quicInsecure: false
+    pki:
+      enabled: true
+      namespace: vault-system
+      allowedDomains: ${{ vars.pki and vars.pki.allowed_domains | join(",") }}
+      image: {registry: "${{ vars.it.registry }}", repository: "${{ vars.from }}/nvcf-openbao-migrations", tag: 0.18.0}
+      imagePullSecrets: ${{ vars.pull }}
+  # The chart has these routes even without the release behind them, and they then never resolve.
+  routes_by_release:
+    {api: [nvcf-api, nvcf-api-grpc], nvct-api: [nvct-api, nvct-api-grpc], api-keys: [api-keys], sis: [sis], ess-api: [ess],
+     invocation-service: [invocation-service], reval: [reval], llm-api-gateway: [llm-api-gateway]}
+  idle_routes: ${{ vars.routes_by_release | map([] if vars.it.releases[item.key].enabled else item.value) | flatten }}
+  route_annotations: '${{ vars.it.route_annotations | map({item.key: {"routeAnnotations": item.value}}) | merge }}'
+  routes:
+    nvcfApi:
+      grpc: {enabled: "${{ vars.is_spread }}", hostnames: '${{ vars.is_spread and ["worker-api." ~ vars.domain] }}'}
+    nvctApi:
+      grpc: {enabled: "${{ vars.is_spread }}", hostnames: '${{ vars.is_spread and ["worker-tasks." ~ vars.domain] }}'}
+    llmInvocation: {enabled: "${{ vars.has_llm }}"}
+    vanityGateway:
+      enabled: ${{ vars.it.releases.vanity-gateway.enabled }}
+      hostnames: ${{ vars.it.vanity_hostnames or ["vanity." ~ vars.domain] }}
+    nats: {enabled: true}
+    ess: {enabled: true}
 
   # Each release gets its own values alone, so that a change reaches only those that use it.
   values:
@@ -66,8 +113,8 @@ vars:
     cassandra:
       cassandra:
         global: {<<: *pulled, security: {allowInsecureImages: true}, defaultStorageClass: "${{ vars.it.storage_class }}"}
-        replicaCount: 3
-        resourcesPreset: xlarge
+        replicaCount: ${{ vars.it.replicas.cassandra }}
+        resourcesPreset: ${{ vars.it.cassandra_preset }}
         nodeSelector: ${{ vars.nodes.cassandra }}
         tolerations: *tolerations
         persistence: {size: "${{ vars.it.storage_size }}"}
@@ -90,7 +137,7 @@ vars:
           <<: &in-the-vault {nodeSelector: "${{ vars.nodes.vault }}", tolerations: *tolerations}
           image: {registry: *registry, repository: "${{ vars.from }}/oss-vault-k8s"}
           agentImage: &openbao {registry: *registry, repository: "${{ vars.from }}/nvcf-openbao"}
-          replicas: 2
+          replicas: ${{ vars.it.replicas.injector }}
           webhook: {failurePolicy: Ignore}
           podDisruptionBudget: {minAvailable: 1}
         server:
@@ -155,6 +202,8 @@ vars:
           NVCF_FQDN: ${{ vars.workers.api }}
           NVCF_GLOBAL_FQDN_GRPC: ${{ vars.workers.grpc }}
           NVCF_NATS_WORKER_URL: ${{ vars.workers.nats }}
+          # NVIDIA's Helmfile also sets NVCF_ESS_BASE_URL, which would send the API's own calls through the gateway.
+          NVCF_ESS_WORKER_BASE_URL: ${{ vars.workers.ess }}
     nvct-api:
       nvctApi:
         <<: *pulled
@@ -168,6 +217,9 @@ vars:
           NVCT_SIDECARS_REPOSITORY: ${{ vars.from }}
           NVCT_FQDN: ${{ vars.workers.tasks }}
           NVCT_GLOBAL_FQDN_GRPC: ${{ vars.workers.tasks_grpc }}
+          # This service gives its workers the address that it uses itself.
+          NVCT_ESS_BASE_URL: ${{ vars.workers.ess }}
+          NVCT_ESS_WORKER_BASE_URL: ${{ vars.workers.ess }}
     invocation-service:
       invocation:
         <<: [*pulled, *placed]
@@ -179,6 +231,7 @@ vars:
           SERVER__ENVFILTER_DIRECTIVE: ${{ null if vars.is_traced else "otel::tracing=off,otel=off,server=trace,info" }}
           RATE_LIMIT_ENABLED: ${{ vars.is_limited }}
           RATE_LIMIT_ADDRESS: ${{ vars.limiter }}
+          WORKER_STREAM_PROPERTIES__SELF_ADDRESS: ${{ vars.workers.invocation }}
     grpc-proxy:
       grpcproxy:
         <<: [*pulled, *placed]
@@ -224,7 +277,7 @@ vars:
         <<: *pulled
         image: {registry: *registry, repository: "${{ vars.from }}"}
         nodeSelector: ${{ vars.nodes.control-plane }}
-        replicaCount: 1
+        replicaCount: ${{ vars.it.replicas.ratelimiter }}
         env: {OTEL_EXPORTER_OTLP_ENDPOINT: "${{ vars.collector }}"}
     llm-request-router:
       llmRequestRouter:
@@ -238,6 +291,25 @@ vars:
         fullnameOverride: llm-request-router
         image: {registry: *registry, repository: "${{ vars.from }}/stargate"}
         service: {grpcPort: 50071}
+        certificate: ${{ vars.pki and vars.router_tls.certificate }}
+        tls: ${{ vars.pki and vars.router_tls.tls }}
+        pki: ${{ vars.router_tls.pki if vars.pki and vars.it.releases.nvcf-pki.enabled else null }}
+    nvcf-pki:
+      clusterIssuer:
+        enabled: true
+        name: nvcf-openbao-pki
+        server: ${{ vars.openbao_url }}
+        path: services/all/pki/nvcf-service-issuing/sign/nvcf-service-server
+        auth:
+          mountPath: /v1/auth/jwt
+          role: cert-manager
+          serviceAccount: {name: cert-manager, audience: "${{ vars.openbao_url }}"}
+    state-metrics:
+      stateMetrics:
+        <<: [*pulled, *placed]
+        enabled: true
+        image: {registry: *registry, repository: "${{ vars.from }}/nvcf-state-metrics-service"}
+        serviceMonitor: {enabled: false}
     llm-api-gateway:
       llmApiGateway:
         <<: *llm
@@ -247,22 +319,18 @@ vars:
       vanityGateway:
         <<: *pulled
         fullnameOverride: vanity-gateway
+        replicaCount: ${{ vars.it.replicas.vanity_gateway }}
         image: {registry: *registry, repository: "${{ vars.from }}/nvcf-ai-api-gateway-service"}
         nodeSelector: ${{ vars.nodes.control-plane }}
         config: {otelExporterOtlpEndpoint: '${{ vars.collector or "" }}'}
     ingress:
       nvcfGatewayRoutes:
         domain: ${{ vars.domain }}
-        gateways: {shared: "${{ vars.gateway }}", grpc: "${{ vars.gateway }}", nats: "${{ vars.gateway }}"}
-        routes:
-          nvcfApi:
-            grpc: {enabled: "${{ vars.is_spread }}", hostnames: '${{ vars.is_spread and ["worker-api." ~ vars.domain] }}'}
-          nvctApi:
-            grpc: {enabled: "${{ vars.is_spread }}", hostnames: '${{ vars.is_spread and ["worker-tasks." ~ vars.domain] }}'}
-          llmInvocation: {enabled: "${{ vars.has_llm }}"}
-          vanityGateway: {enabled: "${{ vars.it.releases.vanity-gateway.enabled }}", hostnames: ["vanity.${{ vars.domain }}"]}
-          nats: {enabled: true}
-          ess: {enabled: true}
+        gateways:
+          shared: ${{ vars.gateway }}
+          grpc: ${{ vars.it.grpc_gateway or vars.gateway }}
+          nats: ${{ vars.it.nats_gateway or vars.gateway }}
+        routes: ${{ vars.routes | merge(vars.route_annotations) }}
         podMonitors: {enabled: "${{ vars.it.metrics }}"}
 
 resources:
@@ -271,7 +339,8 @@ resources:
     name: nvcr-pull-secret
     namespaces: >-
       ${{ vars.values | keys
-      | map(vars.namespaces[item] | default("nvcf") if vars.it.releases[item].enabled and item != "ingress" else [])
+      | map(vars.namespaces[item] | default("nvcf") if vars.it.releases[item].enabled
+      and item not in ["ingress", "nvcf-pki"] else [])
       | flatten }}
     registry: ${{ vars.it.registry }}
     username: ${{ vars.it.username }}
@@ -316,13 +385,38 @@ resources:
   invocation-service: &after-the-api {<<: *release, needs: [pull-secret, api]}
   grpc-proxy: *after-the-api
   ratelimiter: *after-the-api
-  llm-request-router: *after-the-api
+  state-metrics: *after-the-api
+  nvcf-pki:
+    <<: *release
+    needs: [openbao-server, cert-manager]
+    # The router's hook creates the role with which this issuer logs in. The router's Certificate is waited for.
+    readiness: [{kind: ClusterIssuer, skip: true}]
+  llm-request-router:
+    <<: *release
+    needs: [pull-secret, api, nvcf-pki]
+    runtime_secrets: ${{ vars.pki and [vars.router_tls.tls.secretName] }}
   llm-api-gateway: {<<: *release, needs: [pull-secret, llm-request-router]}
   vanity-gateway: {<<: *release, needs: [pull-secret, invocation-service]}
-  ingress: {<<: *release, needs: [notary-service, api-keys]}
+  ingress:
+    <<: *release
+    needs: [notary-service, api-keys]
+    readiness: '${{ vars.idle_routes | map({"group": "gateway.networking.k8s.io", "name": item, "skip": true}) }}'
+  # The CLI and the workers send this host name.
+  api-route:
+    type: lookup
+    when: ${{ vars.it.releases.ingress.enabled }}
+    needs: [ingress]
+    timeout: 30s
+    on_timeout: warn
+    api_version: gateway.networking.k8s.io/v1
+    kind: HTTPRoute
+    namespace: ${{ vars.gateway.namespace }}
+    until: ${{ "api." ~ vars.domain in self.items | map(item.spec.hostnames | default([])) | flatten }}
 
 outputs:
   host: ${{ vars.host }}
+  grpc_host: ${{ vars.grpc_host }}
+  nats_host: ${{ vars.nats_host }}
   url: http://${{ vars.host }}
   domain: ${{ vars.domain }}
   # A registration calls the releases under `registry`, and an agent calls those under `services`.

@@ -25,6 +25,17 @@
         keys: ${cluster.keys}
   status: {agentStatus: healthy}
 
+- name: nvca-pull-secret
+  for: {apiVersion: nvcf.nvidia.io/v1, kind: NVCFBackend}
+  while: [*operator-runs]
+  create:
+    - {apiVersion: v1, kind: Namespace, metadata: {name: nvca-system}}
+    - apiVersion: v1
+      kind: Secret
+      type: kubernetes.io/dockerconfigjson
+      metadata: {name: nvcr-pull-secret, namespace: nvca-system}
+      stringData: {.dockerconfigjson: '{"auths": {}}'}
+
 - name: nvca-cleanup
   for: {apiVersion: batch/v1, kind: Job, metadata: {name: nvca-operator-pre-delete-cleanup}}
   patch:

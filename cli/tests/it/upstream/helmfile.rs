@@ -51,6 +51,8 @@ fn configure(example: &Example, more: &Value) {
             "nvcfServiceURL": format!("http://api.{domain}"),
             "nvcfGrpcServiceURL": format!("http://worker-api.{domain}"),
             "nvcfNatsServiceURL": format!("nats://{address}:4222"),
+            "essServiceURL": format!("http://ess.{domain}"),
+            "invocationServiceURL": format!("http://invocation.{domain}"),
             "nvctServiceURL": format!("http://tasks.{domain}"),
             "nvctGrpcServiceURL": format!("http://worker-tasks.{domain}"),
         });
@@ -119,6 +121,10 @@ pub fn assert_renders_alike(example: &Example, environment: &Value) -> usize {
         let helm =
             |arguments: String| hub.helm(&format!("{arguments} --namespace {namespace}")).run().assert_success().stdout;
         project.write("ours.yaml", &helm(format!("get values {name} --output json")));
+        // egs leaves this one out on purpose: the API's own calls stay within its cluster.
+        let values = project.read(&format!("theirs/{name}.yaml"));
+        let values = values.split_inclusive('\n').filter(|line| !line.contains(" NVCF_ESS_BASE_URL:"));
+        project.write(&format!("theirs/{name}.yaml"), &String::from_iter(values));
         // Render against the cluster, so that a chart's `lookup` finds the keys that it generated.
         let render = |values: &str| helm(format!("template {name} {chart} --dry-run=server --values {values}"));
         let (ours, theirs) = (render("ours.yaml"), render(&format!("theirs/{name}.yaml")));

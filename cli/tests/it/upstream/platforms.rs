@@ -100,6 +100,7 @@ fn nvcf_on_one_cluster_with_every_option_renders_what_helmfile_renders() {
     with_real_charts("nvcf", |example, sources| {
         sources.nvcf();
         let tolerations = json!([{"key": "dedicated", "operator": "Exists"}]);
+        let dns_names = json!(["llm.example.com", "*.llm-request-router-headless.nvcf.svc.cluster.local"]);
         let options = json!({
             "compute": {"near": {"cluster": "hub"}},
             "domain": "nvcf.example.com",
@@ -109,24 +110,46 @@ fn nvcf_on_one_cluster_with_every_option_renders_what_helmfile_renders() {
             "tracing": {"endpoint": "collector.invalid"},
             "limits": {"maxFunctions": 20},
             "addons": ["ratelimiter", "llm", "vanity-gateway"],
+            "node_labels": {"vault": {"pool": "secrets"}},
+            "cassandra_preset": "large",
+            "replicas": {"cassandra": 1, "injector": 3, "ratelimiter": 2, "vanity_gateway": 1},
+            "vanity_hostnames": ["ai.example.com"],
+            "route_annotations": {"nvcfApi": {"a": "b"}, "nats": {"c": "d"}},
+            "llm_pki": {"dns_names": dns_names, "allowed_domains": ["example.com", "cluster.local"]},
         });
         example.with(|with| with.as_object_mut().unwrap().extend(options.as_object().unwrap().clone()));
         example.converge();
         let unmonitored = json!({"metrics": {"enabled": false}});
+        let pki = json!({
+            "enabled": true,
+            "dnsNames": dns_names,
+            "allowedDomains": "example.com,cluster.local",
+            "image": {"tag": "0.18.0"},
+        });
         let environment = json!({
             "global": {
                 "domain": "nvcf.example.com",
                 "storageSize": "20Gi",
-                "nodeSelectors": {"enabled": true},
+                "nodeSelectors": {"enabled": true, "vault": {"key": "pool", "value": "secrets"}},
                 "tolerations": {"enabled": true, "all": tolerations},
                 "observability": {"tracing": {"enabled": true, "collectorEndpoint": "collector.invalid"}},
             },
             "accounts": {"limits": {"maxFunctions": 20}},
-            "rateLimiter": {"enabled": true},
-            "addons": {"llm": {"enabled": true, "gateway": unmonitored, "requestRouter": unmonitored}, "vanityGateway": {"enabled": true}},
+            "rateLimiter": {"enabled": true, "replicaCount": 2},
+            "cassandra": {"replicaCount": 1, "resourcesPreset": "large"},
+            "openbao": {"injector": {"replicas": 3}},
+            "ingress": {"gatewayApi": {"routes": {
+                "nvcfApi": {"routeAnnotations": {"a": "b"}},
+                "nats": {"routeAnnotations": {"c": "d"}},
+                "vanityGateway": {"hostnames": ["ai.example.com"]},
+            }}},
+            "addons": {
+                "llm": {"enabled": true, "gateway": unmonitored, "requestRouter": unmonitored, "pki": pki},
+                "vanityGateway": {"enabled": true, "replicaCount": 1},
+            },
         });
-        assert_eq!(helmfile::assert_renders_alike(example, &environment), 21);
-        example.destroy(&["cert-manager.io"]);
+        assert_eq!(helmfile::assert_renders_alike(example, &environment), 22);
+        example.destroy(&["cert-manager.io", "nvcf-openbao-pki"]);
     });
 }
 
@@ -144,7 +167,12 @@ fn kkp_installs_argo_cd_and_its_apps() {
             "Chart.yaml values.yaml templates",
             &format!("kubermatic-v2.29.7/{apps}"),
         );
-        example.with(|with| with["apps"] = json!({"prometheus": {"enable": true}, "seedExtras": {"enable": true}}));
+        example.with(|with| {
+            let on = json!({"enable": true, "autoSync": true});
+            with["apps"] =
+                json!({"prometheus": {"enable": true}, "seedExtras": on, "userMla": {"enable": true, "iapMla": on}});
+            with["ca_bundle"] = json!("a CA");
+        });
         example.converge();
         example.destroy(&kkp::KEPT_AFTER_DESTROY);
     });

@@ -8,7 +8,7 @@ use crate::support::Project;
 
 const NVCF: &str = "fadc0f8";
 /// Each chart's name, and its folder in `deploy/helm`.
-const NVCF_CHARTS: [(&str, &str); 21] = [
+const NVCF_CHARTS: [(&str, &str); 22] = [
     ("helm-nvcf-nats", "nats"),
     ("helm-nvcf-cert-manager", "cert-manager"),
     ("helm-nvcf-cassandra", "cassandra/helm"),
@@ -29,6 +29,7 @@ const NVCF_CHARTS: [(&str, &str); 21] = [
     ("helm-nvcf-llm-request-router", "llm-request-router/llm-request-router"),
     ("helm-nvcf-llm-api-gateway", "llm-api-gateway/llm-api-gateway"),
     ("helm-nvcf-vanity-gateway", "vanity-gateway/helm-nvcf-vanity-gateway"),
+    ("helm-nvcf-pki", "nvcf-pki"),
     ("helm-nvca-operator", "nvca-operator/nvca-operator"),
 ];
 

@@ -1,5 +1,6 @@
 //! Implements `egs preflight`, which checks whether the clusters can run what a plan would install.
 
+mod nvcf;
 mod permissions;
 mod pods;
 mod probe;
@@ -143,7 +144,7 @@ async fn check_cluster(
     requirements: &Requirements<'_>,
     options: &Options,
 ) -> ClusterReport {
-    let (version, permissions, storage, nodes, quotas, security, software, system) = tokio::join!(
+    let (version, permissions, storage, nodes, quotas, security, software, nvcf, system) = tokio::join!(
         version(api),
         permissions::check(api, requirements),
         storage::check(api, requirements, options.storage_class.as_deref()),
@@ -151,6 +152,7 @@ async fn check_cluster(
         quotas::check(api, requirements),
         pods::security(api, requirements),
         platform.check_software(api, requirements),
+        nvcf::check(api, requirements),
         async { api.metadata(&object::core("Namespace", None, "kube-system")).await.ok().flatten() },
     );
     let access = api.access();
@@ -170,6 +172,7 @@ async fn check_cluster(
         ("quotas", quotas),
         ("pod-security", security),
         ("software", software),
+        ("nvcf", nvcf),
     ];
     checks.extend(outcomes.into_iter().flat_map(|(name, outcome)| Check::or_unknown(name, outcome)));
     let unrendered = crate::os::words::listed(
