@@ -23,6 +23,9 @@ inputs:
   allow-data-loss:
     description: With apply, true allows the removal of CRDs, volume claims and namespaces
     default: "false"
+  allow-evictions:
+    description: With apply, true allows changes that evict pods or block nodes
+    default: "false"
   lock-timeout:
     description: How long apply waits for a run that holds the lock
     default: 10m
@@ -137,4 +140,5 @@ runs:
         EGS_DIGEST: ${{ steps.review.outputs.digest }}
         EGS_OBJECTION: ${{ steps.review.outputs.objection }}
         EGS_ALLOW_DATA_LOSS: ${{ inputs.allow-data-loss }}
+        EGS_ALLOW_EVICTIONS: ${{ inputs.allow-evictions }}
         EGS_LOCK_TIMEOUT: ${{ inputs.lock-timeout }}

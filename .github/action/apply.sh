@@ -16,6 +16,7 @@ if [ -n "$EGS_DIGEST" ] && [ "$(digest <"$plan")" != "$EGS_DIGEST" ]; then
 fi
 
 [ "$EGS_ALLOW_DATA_LOSS" != true ] || flags+=(--allow-data-loss)
+[ "$EGS_ALLOW_EVICTIONS" != true ] || flags+=(--allow-evictions)
 run_egs "$log" apply "$plan" --lock-timeout="$EGS_LOCK_TIMEOUT"
 verdict=$([ "$status" = 0 ] && echo "Applied" || echo "The apply failed, or was refused")
 { printf '### %s\n\n' "$verdict"; quoted "$log"; } >>"$GITHUB_STEP_SUMMARY"

@@ -9,13 +9,14 @@ use egs_engine::{Config, Diagnostic};
 use egs_providers::tools::{Tool, Tools};
 use egs_sandbox::{Programs, Settings};
 
-use crate::args::{SandboxArgs, parse_pod_delay, parse_profile};
+use crate::args::{SandboxArgs, parse_gpu_nodes, parse_pod_delay, parse_profile};
 use crate::layout::{Layout, io_error};
 use crate::render::words::duration;
 use crate::ui::Ui;
 
 const POD_DELAY_VARIABLE: &str = "EGS_SANDBOX_POD_DELAY";
 const PROFILE_VARIABLE: &str = "EGS_SANDBOX_PROFILE";
+const GPU_NODES_VARIABLE: &str = "EGS_SANDBOX_GPU_NODES";
 const ADMISSION_VARIABLE: &str = "EGS_SANDBOX_ADMISSION";
 const AUDIT_VARIABLE: &str = "EGS_SANDBOX_AUDIT_DIR";
 
@@ -43,7 +44,8 @@ impl<'a> Sandbox<'a> {
     pub async fn up(&self, config: &Config, args: SandboxArgs, tools: &Tools, ui: &Ui) -> Result<(), Diagnostic> {
         let admission_webhooks = env::var_os(ADMISSION_VARIABLE).is_some_and(|value| value == "1");
         let profile = or_variable(args.profile, PROFILE_VARIABLE, parse_profile)?;
-        let mut settings = Settings { admission_webhooks, profile, ..Settings::default() };
+        let gpu_nodes = or_variable(args.gpu_nodes, GPU_NODES_VARIABLE, parse_gpu_nodes)?.unwrap_or_default();
+        let mut settings = Settings { admission_webhooks, profile, gpu_nodes, ..Settings::default() };
         if let Some(delay) = or_variable(args.pod_delay, POD_DELAY_VARIABLE, parse_pod_delay)? {
             settings.pod_delay = delay;
         }

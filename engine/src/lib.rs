@@ -22,6 +22,7 @@ mod plan;
 pub mod provider;
 mod redact;
 mod removal;
+mod rollout;
 mod schedule;
 pub mod schema;
 mod secret_source;
@@ -53,6 +54,7 @@ pub use redact::{
     DISTINCTIVE_LENGTH, contains_secret, map_by_secrecy, mark_passwords, mark_secrets, mark_secrets_v1, scrub,
     scrub_text,
 };
+pub use rollout::Batch;
 pub use secret_source::{SecretCommand, SecretSource};
 pub use selection::Selection;
 pub use source::{Source, Span};

@@ -210,11 +210,37 @@ pub struct Effect {
     pub object: Object,
     /// The text that is shown after the object's name, such as `web: nginx:1 -> nginx:2`. It may be empty.
     pub detail: String,
+    /// Whether the effect may happen, and need not. `detail` then says on what it depends.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_uncertain: bool,
+    /// Where an evicted pod runs, and what it is part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod: Option<EvictedPod>,
+}
+
+impl Effect {
+    pub fn new(kind: EffectKind, object: Object, detail: String) -> Effect {
+        Effect { kind, object, detail, is_uncertain: false, pod: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct EvictedPod {
+    pub node: String,
+    /// The job or workload that the pod is part of, as in `PyTorchJob ml/train`.
+    pub job: Option<String>,
+    pub gpus: u64,
+    /// How long the pod had run when the plan was made. Null if it has not started.
+    pub running_seconds: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EffectKind {
+    /// An operator evicts a pod from its node.
+    Eviction,
+    /// An operator's work on a node will stick or fail.
+    BlockedNode,
     /// Someone gains permissions.
     Access,
     /// A generated password or certificate is regenerated.
@@ -225,8 +251,16 @@ pub enum EffectKind {
 }
 
 impl EffectKind {
+    /// Whether an apply needs `--allow-evictions` for it. Such effects depend on the pods of the moment, so a saved
+    /// plan is not compared by them.
+    pub fn is_disruptive(self) -> bool {
+        matches!(self, EffectKind::Eviction | EffectKind::BlockedNode)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
+            EffectKind::Eviction => "eviction",
+            EffectKind::BlockedNode => "blocked_node",
             EffectKind::Access => "access",
             EffectKind::Rotation => "rotation",
             EffectKind::Image => "image",

@@ -17,7 +17,7 @@ pub(crate) use self::view::Declaration;
 pub use self::view::ResourceView;
 pub use crate::failure::Failure;
 pub use crate::outcome::{
-    Blocker, DiffLine, Effect, EffectKind, FieldChange, ListChange, ObjectChange, VersionChange,
+    Blocker, DiffLine, Effect, EffectKind, EvictedPod, FieldChange, ListChange, ObjectChange, VersionChange,
     drop_surviving_dependents,
 };
 pub use crate::removal::{RemovalOptions, RemovalReason, RemovalRequest};
@@ -103,6 +103,15 @@ pub trait ClusterHandle: Send + Sync {
     /// Removes the stack's ownership marks from the objects in a state record, and deletes nothing.
     async fn disown(&self, _record: &egs_state::Resource) -> Result<(), Diagnostic> {
         Ok(())
+    }
+
+    /// Returns a line for each thing that is wrong with a resource that has been applied.
+    async fn problems(
+        &self,
+        _config: &ResourceConfig,
+        _record: &egs_state::Resource,
+    ) -> Result<Vec<String>, Diagnostic> {
+        Ok(Vec::new())
     }
 
     /// Reads a resource of a read-only type, such as a lookup. With `progress`, it waits up to the timeout until
@@ -395,6 +404,8 @@ pub struct Step<'a> {
     pub objects: &'a [ObjectChange],
     /// The effects that the approved plan showed.
     pub effects: &'a [Effect],
+    /// Whether the step may have pods evicted, including those that have started since the plan.
+    pub allows_evictions: bool,
     pub progress: &'a dyn Progress,
     /// An estimate of how long this step and the longest chain of steps after it take.
     pub remaining_path: Duration,

@@ -11,6 +11,7 @@ pub mod fuzzing;
 mod helm;
 pub mod inspect;
 mod lock;
+mod nvidia;
 mod object;
 mod os;
 mod provider;

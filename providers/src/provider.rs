@@ -26,6 +26,7 @@ use crate::cluster::{Access, Api, cluster_id, first_contact, salt};
 use crate::convert::{self, Conversion};
 use crate::inspect::{self, Status, images, outdated, preflight, render, troubleshoot};
 use crate::lock::Unpacked;
+use crate::nvidia::GpuOperator;
 use crate::os::Settings;
 use crate::resource::{self, Checkout, ClusterContext, PinRefresh, RunContext};
 use crate::sync::Extensions;
@@ -65,6 +66,7 @@ impl Kubernetes {
             uninstallers: &avesha::UNINSTALLERS,
             readiness: &avesha::READINESS,
             overwritten: &avesha::OVERWRITTEN,
+            node_operator: Some(&GpuOperator),
         };
         Kubernetes(Arc::new(RunContext::new(settings, extensions)))
     }

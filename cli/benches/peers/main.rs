@@ -6,6 +6,7 @@ mod bucket;
 mod chart;
 mod engine;
 mod fleet;
+mod gpus;
 mod helmfile;
 mod installs;
 mod journal;
@@ -75,6 +76,8 @@ enum Part {
     Engine,
     /// Apply 2,000 manifests on each state backend
     Journal,
+    /// Plan a driver upgrade on 1,000 GPU nodes with 20,000 pods
+    Gpus,
 }
 
 impl Bench {
@@ -97,6 +100,9 @@ impl Bench {
         }
         if self.has(Part::Engine) {
             engine::measure(results)?;
+        }
+        if self.has(Part::Gpus) {
+            gpus::measure(self, results)?;
         }
         // The tools take turns, so that a slow period on the machine affects all of them.
         for _ in 0..self.repeats.get() {

@@ -38,6 +38,8 @@ pub enum Work {
     NoChangeWithLatency,
     Changed(Change),
     Render,
+    GpuToolkit,
+    GpuDriver,
     FleetInstall,
     FleetNoChange,
     FleetChanged,
@@ -69,6 +71,7 @@ pub enum Tool {
     HelmfileAndKubectl,
     HelmfileTemplate,
     HelmDryRun,
+    Kubectl,
     OpenTofu,
     Scripts,
 }
@@ -113,6 +116,8 @@ impl fmt::Display for Work {
             Work::Changed(Change::Controller) => write!(f, "Plan, one controller value changed"),
             Work::Changed(Change::Worker) => write!(f, "Plan, one worker value changed"),
             Work::Render => write!(f, "Render"),
+            Work::GpuToolkit => write!(f, "1,000 GPU nodes, plan of a new toolkit"),
+            Work::GpuDriver => write!(f, "1,000 GPU nodes, plan of a new driver"),
             Work::FleetNoChange => write!(f, "Hub and 20 workers, no-change plan"),
             Work::FleetInstall => write!(f, "Hub and 20 workers, fresh"),
             Work::FleetChanged => write!(f, "Hub and 20 workers, plan of a new image on each"),
@@ -131,6 +136,7 @@ impl fmt::Display for Tool {
             Tool::HelmfileAndKubectl => "Helmfile, then kubectl",
             Tool::HelmfileTemplate => "helmfile template",
             Tool::HelmDryRun => "Helm's server dry run",
+            Tool::Kubectl => "kubectl get pods",
             Tool::OpenTofu => "OpenTofu",
             Tool::Scripts => "Bash scripts",
         })

@@ -46,6 +46,8 @@ pub fn of(results: &Results) -> Vec<Target> {
         .zip(seconds(Work::NoChange, Egs))
         .map(|(relayed, direct)| relayed - direct);
     add(Work::NoChangeWithLatency, "seconds longer", 1.0, delay);
+    let added = megabytes(Work::GpuDriver).zip(megabytes(Work::GpuToolkit)).map(|(with, without)| with - without);
+    add(Work::GpuDriver, "MB more than a plan that lists no pods", 100.0, added);
     add(Work::FleetNoChange, "seconds", 3.0, seconds(Work::FleetNoChange, Egs));
     add(Work::FleetNoChange, "MB", 200.0, megabytes(Work::FleetNoChange));
 

@@ -32,10 +32,20 @@ impl Cluster {
 
     /// Returns a client that ignores the environment's proxy settings.
     pub fn client(&self) -> Result<Client, Error> {
+        self.client_with(true)
+    }
+
+    /// Returns a client that does not retry a 429, which is also how the API server refuses an eviction.
+    pub fn client_without_retries(&self) -> Result<Client, Error> {
+        self.client_with(false)
+    }
+
+    fn client_with(&self, retries: bool) -> Result<Client, Error> {
         let failed = |error: &dyn std::error::Error| Error::cluster(&self.name, error);
         let mut config = Config::new(self.server.parse().map_err(|error| failed(&error))?);
         let ca = CertificateDer::from_pem_slice(self.ca.as_bytes()).map_err(|error| failed(&error))?;
         (config.root_cert, config.auth_info.token) = (Some(vec![ca.to_vec()]), Some(self.token.as_str().into()));
+        config.default_retry = retries;
         Client::try_from(config).map_err(|error| failed(&error))
     }
 }

@@ -25,6 +25,9 @@ pub struct Settings {
     /// content.
     pub audit_folder: Option<PathBuf>,
     pub profile: Option<Profile>,
+    /// How many nodes with GPUs each cluster has, besides its ordinary ones.
+    #[serde(default)]
+    pub gpu_nodes: u8,
 }
 
 /// A managed Kubernetes platform that a sandbox cluster can imitate.
@@ -56,6 +59,12 @@ impl Profile {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { pod_delay: Duration::from_secs(2), admission_webhooks: false, audit_folder: None, profile: None }
+        Self {
+            pod_delay: Duration::from_secs(2),
+            admission_webhooks: false,
+            audit_folder: None,
+            profile: None,
+            gpu_nodes: 0,
+        }
     }
 }

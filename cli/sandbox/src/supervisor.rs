@@ -12,7 +12,7 @@ use crate::folder::{self, Folder, Reply, Request};
 use crate::lock::Lock;
 use crate::process::{Group, Process};
 use crate::profile::Imitation;
-use crate::stand_in::StandIns;
+use crate::stand_in::{StandIns, gpu_operator};
 use crate::{Error, cluster, simulator};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -89,7 +89,7 @@ impl Supervisor {
         let is_missing = |name: &&String| self.control_planes.iter().all(|plane| plane.cluster.name != **name);
         let starting = try_join_all(clusters.iter().filter(is_missing).map(async |name| {
             let plane = launcher.start(name).await?;
-            simulator::create_default_objects(&plane.client, name).await?;
+            simulator::create_default_objects(&plane.client, name, settings.gpu_nodes).await?;
             imitation.install(&plane.cluster, &plane.client).await?;
             Ok::<_, Error>(plane)
         }));
@@ -100,7 +100,10 @@ impl Supervisor {
             Some(error) = async { Some(self.etcd.as_mut()?.ended().await) } => return Err(error),
         };
         for plane in started {
-            self.simulators.spawn(simulator::run(plane.client.clone(), plane.cluster.name.clone(), settings.pod_delay));
+            self.simulators.spawn(simulator::run(plane.client.clone(), plane.cluster.name.clone(), settings.clone()));
+            if settings.gpu_nodes > 0 {
+                self.simulators.spawn(gpu_operator::run(plane.cluster.client_without_retries()?));
+            }
             self.simulators.spawn(Imitation::of(settings.profile)?.run(plane.client.clone()));
             self.stand_ins.attach(&plane.cluster, &plane.client).await?;
             self.control_planes.push(plane);

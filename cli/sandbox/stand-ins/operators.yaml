@@ -5,6 +5,8 @@
   while: &gpu-operator-runs
     - available: true
       object: {apiVersion: apps/v1, kind: Deployment, metadata: {name: "*gpu-operator"}}
+  # A cluster with GPU nodes has a fuller stand-in, which is code.
+  unless: &has-gpu-nodes {object: {apiVersion: v1, kind: Node, metadata: {name: gpu-1}}}
   status: &driver-ready
     state: ready
     conditions:
@@ -19,6 +21,7 @@
 - name: nvidia-driver
   for: {apiVersion: nvidia.com/v1alpha1, kind: NVIDIADriver}
   while: *gpu-operator-runs
+  unless: *has-gpu-nodes
   status: *driver-ready
 
 # Charts give the Prometheus operator many names.

@@ -308,6 +308,9 @@ pub struct ApplyArgs {
     /// Allow CRDs, volume claims, volumes and namespaces to be deleted with their data
     #[arg(long)]
     pub allow_data_loss: bool,
+    /// Allow changes that have an operator evict pods, or that block nodes
+    #[arg(long)]
+    pub allow_evictions: bool,
     /// Take over this stack's existing install even though its state is lost
     #[arg(long)]
     pub adopt: bool,
@@ -378,6 +381,14 @@ pub struct SandboxArgs {
     /// Imitate a managed platform: aks, autopilot, eks, gke, openshift or rancher [default: $EGS_SANDBOX_PROFILE]
     #[arg(long, value_name = "PLATFORM", value_parser = parse_profile)]
     pub profile: Option<Profile>,
+    /// Add this many nodes with simulated GPUs to each cluster [default: $EGS_SANDBOX_GPU_NODES, then 0]
+    #[arg(long, value_name = "COUNT", value_parser = parse_gpu_nodes)]
+    pub gpu_nodes: Option<u8>,
+}
+
+pub fn parse_gpu_nodes(text: &str) -> Result<u8, String> {
+    const MOST: u8 = 50;
+    text.parse().ok().filter(|count| *count <= MOST).ok_or_else(|| format!("expected a number from 0 to {MOST}"))
 }
 
 pub fn parse_profile(text: &str) -> Result<Profile, String> {

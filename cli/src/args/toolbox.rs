@@ -44,7 +44,7 @@ pub struct InitArgs {
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 #[value(rename_all = "snake_case")]
 pub enum Platform {
-    /// Avesha EGS, with Prometheus, the GPU Operator and Envoy Gateway
+    /// Avesha EGS, with Prometheus, PostgreSQL, the GPU Operator and Envoy Gateway
     #[default]
     Egs,
     /// Small charts that imitate EGS, for the sandbox

@@ -25,10 +25,10 @@ pub async fn apply(layout: &Layout, args: &ApplyArgs, ui: &Ui, interrupts: &Inte
     if let Some(file) = &args.plan {
         return apply_saved(&SavedPlan::read(file)?, layout, args, ui, interrupts, locks).await;
     }
-    let ApplyArgs { allow_data_loss, adopt, replace, execution: args, .. } = args;
+    let (allowed, ApplyArgs { adopt, replace, execution: args, .. }) = (Allowed::by(args), args);
     let stack = &Stack::open(layout, &args.planning.stack, Scope::Resources, ui).await?;
     let options = PlanOptions { adopt: *adopt, replace: replace.clone(), ..args.planning.options() };
-    let run = Run { stack, args, options, saved: None, allow_data_loss: *allow_data_loss, ui, interrupts, locks };
+    let run = Run { stack, args, options, saved: None, allowed, ui, interrupts, locks };
     stack.with_clusters(SandboxArgs::default(), run.execute()).await
 }
 
@@ -41,15 +41,14 @@ async fn apply_saved(
     locks: &Locks,
 ) -> Outcome {
     let options = saved.options(args)?;
-    let ApplyArgs { allow_data_loss, execution: args, .. } = args;
+    let (allowed, args) = (Allowed::by(args), &args.execution);
     let given = &args.planning.stack.overrides;
     ui.report(&saved.missing_vars(given));
     let layout = &saved.layout(layout)?;
     let scope = if options.destroy { Scope::StateOnly } else { Scope::Resources };
     let stack = &Stack::open(layout, &saved.stack_args(given), scope, ui).await?;
     saved.check_stack(stack.config.name())?;
-    let run =
-        Run { stack, args, options, saved: Some(saved), allow_data_loss: *allow_data_loss, ui, interrupts, locks };
+    let run = Run { stack, args, options, saved: Some(saved), allowed, ui, interrupts, locks };
     stack.with_clusters(SandboxArgs::default(), run.execute()).await
 }
 
@@ -66,8 +65,29 @@ pub async fn destroy(
         return Ok(Exit::Success);
     }
     let options = PlanOptions { destroy: true, ..args.planning.options() };
-    let run = Run { stack, args, options, saved: None, allow_data_loss: true, ui, interrupts, locks };
+    let run = Run {
+        stack,
+        args,
+        options,
+        saved: None,
+        allowed: Allowed { data_loss: true, evictions: true },
+        ui,
+        interrupts,
+        locks,
+    };
     stack.with_clusters(SandboxArgs::default(), run.destroy()).await
+}
+
+/// The guards that the user has lifted.
+struct Allowed {
+    data_loss: bool,
+    evictions: bool,
+}
+
+impl Allowed {
+    fn by(args: &ApplyArgs) -> Allowed {
+        Allowed { data_loss: args.allow_data_loss, evictions: args.allow_evictions }
+    }
 }
 
 /// One apply or destroy: it locks the state, plans, asks for approval, applies and prints a summary.
@@ -77,7 +97,7 @@ struct Run<'a> {
     options: PlanOptions,
     /// The saved plan that is being applied, which counts as approval.
     saved: Option<&'a SavedPlan>,
-    allow_data_loss: bool,
+    allowed: Allowed,
     ui: &'a Ui,
     interrupts: &'a Interrupts,
     locks: &'a Locks,
@@ -115,7 +135,11 @@ impl Run<'_> {
         // An empty plan needs no approval. It is still applied, to store the outputs and the `protect` settings.
         if !changes.is_empty() {
             ui.print_human_readable("\n")?;
-            plan.check_data_loss(self.allow_data_loss)?;
+            let checks = [plan.check_data_loss(self.allowed.data_loss), plan.check_evictions(self.allowed.evictions)];
+            let refusals = Vec::from_iter(checks.into_iter().filter_map(Result::err));
+            if !refusals.is_empty() {
+                return Err(refusals);
+            }
             self.seek_approval().await?;
         }
 
@@ -123,7 +147,8 @@ impl Run<'_> {
         let how = ApplyOptions {
             parallelism: args.parallelism.get(),
             stop: stop.clone(),
-            allow_data_loss: self.allow_data_loss,
+            allow_data_loss: self.allowed.data_loss,
+            allow_evictions: self.allowed.evictions,
             commit: (!changes.is_empty()).then(|| git::current_commit(&stack.layout.dir)).flatten(),
         };
         let steps = Arc::new(ApplyProgress::new((*ui).clone()));

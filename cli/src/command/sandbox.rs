@@ -15,9 +15,12 @@ use crate::ui::Ui;
 pub async fn up(layout: &Layout, settings: SandboxArgs, overrides: &Overrides, ui: &Ui) -> Outcome {
     let stack = Stack::load(layout, overrides, Some(Sandbox::of(layout)), Scope::StateOnly, ui).await?;
     let running = Sandbox::of(layout).running().await.unwrap_or_default();
-    if settings.profile.is_some() && stack.config.clusters().all(|cluster| running.contains(&cluster.name)) {
-        let error =
-            Diagnostic::error("the sandbox is running, and its clusters keep the profile that they started with");
+    if (settings.profile.is_some() || settings.gpu_nodes.is_some())
+        && stack.config.clusters().all(|cluster| running.contains(&cluster.name))
+    {
+        let error = Diagnostic::error(
+            "the sandbox is running, and its clusters keep the profile and nodes that they started with",
+        );
         return Err(error.help(format!("stop it first with `{}`", layout.command("sandbox down"))).into());
     }
     stack.with_clusters(settings, async { Ok(Exit::Success) }).await

@@ -150,6 +150,7 @@ impl StepTable {
         let (begun, done) = match row.work {
             Work::Prepare => ("preparing", "prepared"),
             Work::Read => ("reading", "read"),
+            Work::Soak => ("soaking", "soaked"),
             Work::Change(action) => (action_style(action).doing, action_style(action).done),
         };
         match &row.state {

@@ -35,7 +35,7 @@ pub fn lines(change: &Change, objects: &Folded<'_>, leading: (usize, Detail), de
     lines.extend(objects.summary().map(|summary| format!("! {summary}")));
     // An update's effects are listed above the diffs, but that list may omit some hooks, so hooks are repeated here.
     let is_listed = |kind| shows_fields(detail) && (change.action == Action::Create || kind == EffectKind::Hook);
-    let effects = change.effects.iter().filter(|effect| is_listed(effect.kind));
+    let effects = change.effects.iter().filter(|effect| is_listed(effect.kind) && !effect.kind.is_disruptive());
     lines.extend(
         effects.map(|it| format!("# {}: {}", it.kind.as_str(), clip(&format!("{} {}", it.object, it.detail), 0))),
     );

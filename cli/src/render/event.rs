@@ -73,7 +73,8 @@ pub struct Step<'a> {
     id: usize,
     address: &'a str,
     cluster: Option<&'a str>,
-    /// An action of the plan, `read` for a lookup, or `prepare` for the part of a change that runs early.
+    /// An action of the plan, `read` for a lookup, `prepare` for the part of a change that runs early, or `soak` for
+    /// the check before a batch of a rollout.
     action: &'static str,
 }
 

@@ -2,7 +2,7 @@
 
 use console::{Style, style};
 use egs_providers::inspect::preflight::{Check, Report, Verdict};
-use egs_providers::inspect::{Condition, Health, Status};
+use egs_providers::inspect::{Condition, GpuNode, Health, Status};
 
 use super::words::count;
 use super::{columns, escape};
@@ -48,6 +48,7 @@ pub fn status(status: &Status, title: &str) -> String {
         text.extend((more > 0).then(|| format!("      and {more} more\n")));
     }
     text += "\n";
+    text += &gpu_nodes(status);
     text.extend(status.ui.iter().map(|url| format!("UI: {}\n", escape::line(url))));
     text.extend(status.license.map(|is_there| match is_there {
         true => "Licence: present\n",
@@ -60,6 +61,18 @@ pub fn status(status: &Status, title: &str) -> String {
         false => style(format!("{title} is not healthy: {unhealthy} of {all}.")).red(),
     };
     format!("{text}{}\n", verdict.bold())
+}
+
+fn gpu_nodes(status: &Status) -> String {
+    let row = |node: &GpuNode| {
+        let gpus = count(usize::try_from(node.gpus).unwrap_or(usize::MAX), "GPU");
+        let driver = node.driver.as_ref().map_or("no driver".into(), |version| format!("driver {version}"));
+        [&node.cluster, &node.name, &gpus, &driver, &node.state].map(|cell| escape::line(cell))
+    };
+    let rows = String::from_iter(
+        columns(&Vec::from_iter(status.gpu_nodes.iter().map(row))).iter().map(|it| format!("  {it}\n")),
+    );
+    if rows.is_empty() { rows } else { format!("GPU nodes:\n{rows}\n") }
 }
 
 pub fn preflight(report: &Report) -> String {

@@ -1,8 +1,8 @@
 //! The JSON that `plan --format json` prints. Users' scripts depend on these types, so keys may be added but never
 //! changed. The doc comments appear in `egs schema plan`.
 
-use egs_engine::provider::{DiffLine, Effect, EffectKind, ObjectChange, VersionChange};
-use egs_engine::{Action, Address, Change, Reason, Uncompared, UncomparedReason};
+use egs_engine::provider::{DiffLine, Effect, EffectKind, EvictedPod, ObjectChange, VersionChange};
+use egs_engine::{Action, Address, Batch, Change, Reason, Uncompared, UncomparedReason};
 use egs_state::Object;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -56,6 +56,8 @@ struct ChangeJson<'a> {
     from_cluster: Option<&'a str>,
     /// The chart's old and new version, if the change moves it to another one.
     version: Option<&'a VersionChange>,
+    /// The resource's batch in its `rollout`.
+    batch: Option<Batch>,
     notes: &'a [String],
     objects: Vec<ObjectJson<'a>>,
     effects: Vec<EffectJson<'a>>,
@@ -89,6 +91,11 @@ struct EffectJson<'a> {
     #[serde(flatten)]
     name: NameJson<'a>,
     detail: &'a str,
+    /// Whether it is not certain to happen. `detail` then says on what it depends.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    may: bool,
+    #[serde(flatten)]
+    pod: Option<&'a EvictedPod>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -151,6 +158,7 @@ fn change<'a>(review: &Review, change: &'a Change, verbose: bool) -> ChangeJson<
         moved_from: change.moved_from.as_ref().map(Address::as_str),
         from_cluster: change.from_cluster.as_deref(),
         version: change.version.as_ref(),
+        batch: change.batch,
         notes: &change.notes,
         objects: change.objects.iter().map(|one| object(one, change.action, verbose)).collect(),
         effects: change.effects.iter().map(effect).collect(),
@@ -172,7 +180,13 @@ fn object(change: &ObjectChange, resource_action: Action, verbose: bool) -> Obje
 }
 
 fn effect(effect: &Effect) -> EffectJson<'_> {
-    EffectJson { effect: effect.kind, name: name(&effect.object), detail: &effect.detail }
+    EffectJson {
+        effect: effect.kind,
+        name: name(&effect.object),
+        detail: &effect.detail,
+        may: effect.is_uncertain,
+        pod: effect.pod.as_ref(),
+    }
 }
 
 fn name(object: &Object) -> NameJson<'_> {

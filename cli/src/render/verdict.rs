@@ -1,9 +1,9 @@
 //! The sentences that summarise a plan, which every output format shares.
 
-use egs_engine::provider::VersionChange;
-use egs_engine::{Change, Reason, UncomparedReason};
+use egs_engine::provider::{EffectKind, VersionChange};
+use egs_engine::{Batch, Change, Reason, UncomparedReason};
 
-use super::words::{count, count_each, list_names};
+use super::words::{age, count, count_each, list_names};
 use crate::review::{Base, Review};
 
 /// A function that makes the user's text safe for one output format.
@@ -52,7 +52,14 @@ pub fn why_uncompared(reason: UncomparedReason) -> &'static str {
 fn counts(review: &Review) -> Option<String> {
     let actions = count_each(review.changes.iter().map(|change| change.action));
     let parts = Vec::from_iter(actions.iter().map(|(action, number)| format!("{number} to {}", action.as_str())));
-    let loss = if review.changes.iter().any(Change::loses_data) { ", with data loss" } else { "" };
+    let has = |kind| review.changes.iter().flat_map(|change| &change.effects).any(|effect| effect.kind == kind);
+    let dangers = [
+        (review.changes.iter().any(Change::loses_data), "data loss"),
+        (has(EffectKind::Eviction), "evictions"),
+        (has(EffectKind::BlockedNode), "blocked nodes"),
+    ];
+    let dangers = Vec::from_iter(dangers.iter().filter(|(holds, _)| *holds).map(|(_, words)| *words)).join(" and ");
+    let loss = if dangers.is_empty() { dangers } else { format!(", with {dangers}") };
     (!parts.is_empty()).then(|| format!("{}{loss}", parts.join(", ")))
 }
 
@@ -101,10 +108,15 @@ pub const READ_ONLY: &str = "This is a read-only plan. What is marked unverified
 pub fn reasons(change: &Change, quote: Quote) -> String {
     let explained = change.reasons.iter().map(|reason| explain(*reason, change, quote));
     let version = change.version.iter().map(|VersionChange { from, to }| quote(&format!("{from} -> {to}")));
-    let explained = version.chain(explained);
+    let explained = version.chain(explained).chain(change.batch.map(batch));
     let marks = [(change.deferred, "preview"), (change.read_only, "unverified")];
     Vec::from_iter(explained.chain(marks.iter().filter(|(holds, _)| *holds).map(|(_, mark)| mark.to_string())))
         .join(", ")
+}
+
+fn batch(Batch { number, of, canary, soak_seconds }: Batch) -> String {
+    let soak = if soak_seconds > 0 { format!(" after a soak of {}", age(soak_seconds)) } else { String::new() };
+    format!("batch {number} of {of}{}{soak}", if canary { " (canary)" } else { "" })
 }
 
 fn explain(reason: Reason, change: &Change, quote: Quote) -> String {

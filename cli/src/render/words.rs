@@ -4,8 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use console::Style;
-use egs_engine::provider::EffectKind;
+use egs_engine::provider::{Effect, EffectKind};
 use egs_engine::{Action, Work};
+
+/// The effects that are shown next to data loss.
+pub const DISRUPTION_HEADINGS: [(EffectKind, &str); 2] = [
+    (EffectKind::Eviction, "Evictions: these pods stop"),
+    (EffectKind::BlockedNode, "Blocked nodes: the change sticks or fails there"),
+];
 
 pub const EFFECT_HEADINGS: [(EffectKind, &str); 5] = [
     (EffectKind::Access, "Access that widens"),
@@ -40,6 +46,7 @@ pub fn work(work: Work) -> &'static str {
     match work {
         Work::Prepare => "prepare",
         Work::Read => "read",
+        Work::Soak => "soak",
         Work::Change(action) => action.as_str(),
     }
 }
@@ -62,6 +69,28 @@ pub fn duration(duration: Duration) -> String {
         seconds @ 10..60 => format!("{seconds}s"),
         seconds => format!("{}m{:02}s", seconds / 60, seconds % 60),
     }
+}
+
+/// Returns a long time in its two largest units, as in `3d4h`.
+pub fn age(seconds: u64) -> String {
+    let (days, hours, minutes) = (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60);
+    let units = [(days, 'd'), (hours, 'h'), (minutes, 'm'), (seconds % 60, 's')];
+    let shown = units.iter().skip_while(|(number, _)| *number == 0).take(2).filter(|(number, _)| *number > 0);
+    Some(String::from_iter(shown.map(|(number, unit)| format!("{number}{unit}"))))
+        .filter(|it| !it.is_empty())
+        .unwrap_or("0s".into())
+}
+
+/// Returns what is said of an eviction or a blocked node, after its name.
+pub fn disruption(effect: &Effect) -> String {
+    let facts = effect.pod.iter().map(|pod| {
+        let gpus = (pod.gpus > 0).then(|| count(usize::try_from(pod.gpus).unwrap_or(usize::MAX), "GPU"));
+        let running =
+            pod.running_seconds.map_or("not started".into(), |seconds| format!("running for {}", age(seconds)));
+        let parts = [pod.job.clone(), Some(format!("on {}", pod.node)), gpus, Some(running)];
+        Vec::from_iter(parts.into_iter().flatten()).join(", ")
+    });
+    Vec::from_iter(facts.chain((!effect.detail.is_empty()).then(|| effect.detail.clone()))).join("; ")
 }
 
 /// Lists the first `limit` names and counts the rest, as in `a, b and 3 more`.

@@ -26,6 +26,7 @@ pub fn groups(changes: &[Change]) -> Vec<Group<'_>> {
         let key = json!([
             address,
             change.from_cluster,
+            change.batch,
             type_name,
             action,
             reasons,

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use egs_engine::provider::EffectKind;
+use egs_engine::provider::{Effect, EffectKind};
 use egs_engine::{Action, Change};
 use egs_state::Object;
 
@@ -44,6 +44,22 @@ pub fn effects(changes: &[Change], kind: EffectKind) -> Vec<Highlight<'_, (&Obje
     group_findings(changes, |change| {
         let effects = change.effects.iter().filter(|effect| effect.kind == kind);
         effects.map(|effect| (&effect.object, effect.detail.as_str())).collect()
+    })
+}
+
+/// Like [`effects`], for evictions and blocked nodes. `describe` gives the text for each.
+pub fn disruptions(
+    changes: &[Change],
+    kind: EffectKind,
+    describe: fn(&Effect) -> String,
+) -> Vec<Highlight<'_, (&Object, String)>> {
+    group_findings(changes, |change| {
+        change
+            .effects
+            .iter()
+            .filter(|effect| effect.kind == kind)
+            .map(|effect| (&effect.object, describe(effect)))
+            .collect()
     })
 }
 

@@ -24,7 +24,7 @@ pub fn object(action: Action, kind: &str, name: &str, diff: Vec<FieldChange>) ->
 }
 
 pub fn effect(kind: EffectKind, of: &str, name: &str, detail: &str) -> Effect {
-    Effect { kind, object: named(of, name), detail: detail.into() }
+    Effect::new(kind, named(of, name), detail.into())
 }
 
 /// Builds a changed field. Each line begins with `-`, `+` or a space; any other line becomes a gap between hunks.

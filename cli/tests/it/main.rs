@@ -9,6 +9,7 @@ mod convergence;
 mod demo;
 mod diagnostics;
 mod docs;
+mod gpus;
 mod graph;
 mod guards;
 mod input;

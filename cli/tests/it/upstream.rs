@@ -4,6 +4,7 @@
 
 mod checkout;
 mod comments;
+mod gpu_tables;
 mod helmfile;
 mod plans;
 mod platforms;

@@ -24,6 +24,8 @@ pub enum Work {
     /// The early phase of a change, which runs ahead of the rest.
     Prepare,
     Read,
+    /// The check that a rollout's earlier batches stay healthy, before its next one.
+    Soak,
     Change(Action),
 }
 

@@ -4,6 +4,7 @@
 //! is the part of a step that runs ahead of the rest.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -34,6 +35,9 @@ pub(super) struct Run {
     pub signals: UnboundedSender<Signal>,
     /// Set each time that only postponed jobs are still running. The value is whether all other jobs succeeded.
     pub steps_ended: watch::Sender<bool>,
+    pub allows_evictions: bool,
+    /// Whether the user has interrupted the apply.
+    pub stop: Arc<AtomicBool>,
     /// Whether only one step may work at a time.
     pub is_serial: bool,
     /// The address of each removal's state record, after the moves.
@@ -70,8 +74,9 @@ impl Reporter<'_> {
                 self.run.plan.nodes[node].change().map_or(&[][..], |it| &it.effects)
             }
             Job::Remove(position) | Job::PreRemove(position) => self.run.plan.removals[position].effects(),
+            Job::Gate(_) => &[],
         };
-        Step { objects, effects, progress: self, remaining_path }
+        Step { objects, effects, allows_evictions: self.run.allows_evictions, progress: self, remaining_path }
     }
 }
 
@@ -109,6 +114,7 @@ impl Run {
             Job::Remove(position) | Job::PreRemove(position) => {
                 matches!(self.plan.removals[position].kind, RemovalKind::Blocked)
             }
+            Job::Gate(_) => false,
         }
     }
 
@@ -118,13 +124,14 @@ impl Run {
             Job::EarlyPhase(node) => self.early_phase(job, node).await,
             Job::Remove(position) => self.remove(job, position).await,
             Job::PreRemove(position) => self.pre_remove(job, position).await,
+            Job::Gate(gate) => self.soak(&self.order.gates[gate], &self.reporter(job, &Value::NULL)).await,
         }
     }
 
     fn reporter(&self, job: usize, inputs: &Value) -> Reporter<'_> {
         let secrets = match self.order.jobs[job] {
             Job::Node(node) | Job::EarlyPhase(node) => self.plan.eval.secrets_of(node, inputs),
-            Job::Remove(_) | Job::PreRemove(_) => Value::NULL,
+            Job::Remove(_) | Job::PreRemove(_) | Job::Gate(_) => Value::NULL,
         };
         Reporter { run: self, job, secrets }
     }

@@ -3,6 +3,7 @@
 
 mod confirm;
 mod event;
+mod gate;
 mod job;
 mod links;
 mod order;
@@ -25,6 +26,7 @@ use tokio::task::JoinSet;
 pub use event::{Event, Observer, Report, Task, Work};
 
 use self::job::{Run, Signal};
+use self::order::Job;
 use self::state_writer::StateWriter;
 use crate::plan::{Decision, Plan, recorded_cluster_id};
 use crate::schedule::Schedule;
@@ -37,6 +39,8 @@ pub struct ApplyOptions {
     pub stop: Arc<AtomicBool>,
     /// Whether the plan may lose data. If not, such a plan is refused before anything is changed.
     pub allow_data_loss: bool,
+    /// Whether the plan may have pods evicted, or block nodes. If not, such a plan is refused too.
+    pub allow_evictions: bool,
     /// The git commit of the config. The state records it if the plan has changes.
     pub commit: Option<String>,
 }
@@ -44,7 +48,8 @@ pub struct ApplyOptions {
 /// Applies `plan`. The caller must have held `writer`, and with it the state lock, since it read the plan's state.
 pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, observer: Arc<dyn Observer>) -> Report {
     let mut report = Report { errors: plan.unreachable().to_vec(), ..Report::default() };
-    if let Err(error) = plan.check_data_loss(options.allow_data_loss) {
+    if let Err(error) = plan.check_data_loss(options.allow_data_loss).and(plan.check_evictions(options.allow_evictions))
+    {
         report.errors.push(error);
         return report;
     }
@@ -66,6 +71,8 @@ pub async fn apply(plan: Plan, writer: Box<dyn Writer>, options: &ApplyOptions, 
         remaining_paths,
         signals,
         steps_ended: Default::default(),
+        allows_evictions: options.allow_evictions,
+        stop: options.stop.clone(),
         is_serial: options.parallelism <= 1,
         order,
         state_writer: Mutex::new(state_writer),
@@ -141,6 +148,12 @@ async fn run_jobs(
         };
         // A task fails to join only when the runtime shuts down.
         let Some(Ok((job, result, took))) = joined else { break };
+        if result.is_ok() && matches!(run.order.jobs[job], Job::Gate(_)) && is_stopped() {
+            // The interrupt has cut the soak short, so it counts as not started.
+            schedule.finish(job, false);
+            has_skipped = true;
+            continue;
+        }
         schedule.finish(job, result.is_ok());
         if let Some(task) = run.task(job) {
             ended[task.id] = true;

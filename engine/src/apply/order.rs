@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use super::event::{Task, Work};
+use super::gate::Gate;
 use crate::Action;
 use crate::graph::Edge;
 use crate::plan::{Decision, LookupResult, Plan, RemovalKind, recorded_cluster_id};
@@ -21,11 +22,14 @@ pub(super) enum Job {
     Remove(usize),
     /// The early phase of that removal.
     PreRemove(usize),
+    /// The gate at this index in the order's gates.
+    Gate(usize),
 }
 
 pub(super) struct Order {
     /// All jobs. The graph's nodes come first, so a node's index is also the index of its job.
     pub jobs: Vec<Job>,
+    pub gates: Vec<Gate>,
     pub dag: Dag<()>,
     pub costs: Vec<Duration>,
     /// For each job that has work to do, its index in `tasks`.
@@ -56,8 +60,14 @@ impl Order {
                 jobs.push(Job::PreRemove(position));
             }
         }
+        let (gates, first_gate) = (Gate::all(plan), jobs.len());
+        jobs.extend((0..gates.len()).map(Job::Gate));
         let mut dag = Dag::new(jobs.len());
         required_edges(plan, &first_job, &mut dag);
+        for (job, gate) in (first_gate..).zip(&gates) {
+            gate.earlier.iter().for_each(|node| _ = dag.order(*node, job, ()));
+            gate.nodes.iter().for_each(|node| _ = dag.order(job, first_job[*node], ()));
+        }
         for (first, then) in &plan.awaited {
             dag.order(*first, *then, ());
         }
@@ -68,6 +78,13 @@ impl Order {
         early_phase_edges(plan, &first_job, &mut dag);
         optional_edges(plan, &first_job, &mut dag);
         pre_removal_edges(plan, &pre_removals, &mut dag);
+        for (job, gate) in (first_gate..).zip(&gates) {
+            gate.earlier_removals.iter().for_each(|position| _ = dag.order(count + position, job, ()));
+            for position in &gate.removals {
+                let early_phase = pre_removals.get(&plan.removals[*position].address).copied();
+                early_phase.into_iter().chain([count + position]).for_each(|then| _ = dag.order(job, then, ()));
+            }
+        }
         let mut order = Order {
             costs: vec![Duration::ZERO; jobs.len()],
             task_of: vec![None; jobs.len()],
@@ -75,6 +92,7 @@ impl Order {
             readers_after_write: readers_after_write(plan, &dag),
             batch_edges: batch_edges(plan, &first_job).collect(),
             jobs,
+            gates,
             dag,
         };
         order.find_tasks(plan);
@@ -83,7 +101,8 @@ impl Order {
 
     /// Whether `next` must wait until `job` is confirmed, and not only until it has run.
     pub fn awaits_confirmation(&self, job: usize, next: usize) -> bool {
-        matches!(self.jobs[next], Job::Remove(_) | Job::PreRemove(_)) || self.batch_edges.contains(&(job, next))
+        matches!(self.jobs[next], Job::Remove(_) | Job::PreRemove(_) | Job::Gate(_))
+            || self.batch_edges.contains(&(job, next))
     }
 
     fn find_tasks(&mut self, plan: &Plan) {
@@ -110,6 +129,7 @@ impl Order {
                     (_, Some(change)) => of_node(node, Work::Change(change.action), change.cost.max(BRIEF)),
                     _ => None,
                 },
+                Job::Gate(gate) => Some((self.gates[gate].rollout.clone(), None, Work::Soak, Duration::ZERO)),
                 Job::Remove(position) | Job::PreRemove(position) => {
                     let old = &plan.removals[position];
                     let work = match self.jobs[job] {

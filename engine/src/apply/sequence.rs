@@ -14,7 +14,7 @@ impl Plan {
         let positions: HashMap<_, _> =
             changes.map(|(at, change)| ((&change.address, change.is_removal()), at)).collect();
         let change_of = |task: &Task| match task.work {
-            Work::Read => None,
+            Work::Read | Work::Soak => None,
             Work::Change(Action::Delete | Action::Forget) => {
                 positions.get(&(&task.address, true)).or(positions.get(&(&task.address, false))).copied()
             }

@@ -48,6 +48,7 @@ pub(super) async fn change_of(
         read_only: false,
         deferred: live.is_some(),
         version: own.version.take(),
+        batch: new.and_then(|new| new.meta.batch()),
         notes: std::mem::take(&mut own.notes).into_iter().chain(redirected).chain(live).collect(),
         objects: std::mem::take(&mut own.objects),
         effects: std::mem::take(&mut own.effects),

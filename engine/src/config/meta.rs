@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::expr::truthy;
+use crate::rollout::{Batch, Membership};
 use crate::schema::{Field, Shape};
 use crate::yaml::Node;
 use crate::{Address, Diagnostic, Span, Value};
@@ -21,7 +22,13 @@ pub(super) const KEYS: &[Field] = &[
     Field::new("moved_from", Shape::Text),
     Field::new("skip", Shape::Bool),
     Field::new("remove_after", Shape::List(&Shape::Any)),
-    Field::new("rollout", Shape::Map(&Shape::Count)),
+    Field::new("rollout", Shape::Fields(ROLLOUT)),
+];
+
+pub(super) const ROLLOUT: &[Field] = &[
+    Field::new("canary", Shape::List(&Shape::Text)),
+    Field::new("batch", Shape::Count),
+    Field::new("soak", Shape::Duration),
 ];
 
 /// The keys that list other resources.
@@ -37,6 +44,8 @@ pub(crate) struct Meta {
     /// The previous batch of a rollout. These addresses only order an apply: they are not stored, and a target does not
     /// include them.
     pub follows: Vec<Address>,
+    /// The rollouts that the resource is in, outermost first.
+    pub rollouts: Vec<Membership>,
     /// The conditions that depend on live values. All of them must hold.
     pub when: Vec<(Value, Span)>,
     pub skip: bool,
@@ -52,6 +61,10 @@ pub(super) fn written_name(node: &Node) -> Option<String> {
 }
 
 impl Meta {
+    pub fn batch(&self) -> Option<Batch> {
+        self.rollouts.first().map(|membership| membership.batch)
+    }
+
     /// Returns whether a condition holds, or `None` while it is unknown.
     pub fn holds(condition: &Value, span: &Span) -> Result<Option<bool>, Diagnostic> {
         if condition.is_unknown() {

@@ -18,7 +18,9 @@ pub(super) fn changes<'a>(then: &'a [Change], now: &'a [Change]) -> Vec<(&'a str
     for ((address, _), then, now) in paired(&then, &now) {
         let [then, now] = [then, now].map(|changes| changes.map_or(&[][..], Vec::as_slice));
         let differences = match (then, now) {
-            ([then], [now]) if summary(then) == summary(now) => [objects(then, now), effects(then, now)].concat(),
+            ([then], [now]) if summary(then) == summary(now) => {
+                [objects(then, now), effects(then, now), batch(then, now)].concat()
+            }
             _ => vec![describe_mismatch(then.iter().map(|one| summary(one)), now.iter().map(|one| summary(one)))],
         };
         mismatches.extend(differences.into_iter().map(|what| (*address, what)));
@@ -52,6 +54,11 @@ pub(super) fn verified(then: &[Change], now: &[Change]) -> Vec<Change> {
         (!has_vanished).then_some(change)
     };
     then.iter().filter_map(verify).collect()
+}
+
+/// A plan that an older egs saved has no batches, so it is not compared by them.
+fn batch(then: &Change, now: &Change) -> Vec<String> {
+    Vec::from_iter((then.batch.is_some() && then.batch != now.batch).then(|| "its `rollout` has changed".to_owned()))
 }
 
 fn summary(change: &Change) -> String {
@@ -122,7 +129,8 @@ fn fields(then: &ObjectChange, now: &ObjectChange) -> Vec<String> {
 fn effects(then: &Change, now: &Change) -> Vec<String> {
     fn details(effects: &[Effect]) -> BTreeMap<(&str, &Object), BTreeSet<&str>> {
         let by_object = grouped(effects, |effect| (effect.kind.as_str(), &effect.object));
-        by_object.into_iter().map(|(key, all)| (key, all.iter().map(|one| one.detail.as_str()).collect())).collect()
+        let lasting = by_object.into_iter().filter(|(_, all)| all.iter().all(|one| !one.kind.is_disruptive()));
+        lasting.map(|(key, all)| (key, all.iter().map(|one| one.detail.as_str()).collect())).collect()
     }
     let (then, now) = (details(&then.effects), details(&now.effects));
     let what = |((kind, object), then, now): (&(&str, &Object), Option<_>, Option<_>)| {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Planned, PlannedRemoval};
 use crate::graph::Graph;
 use crate::provider::{Effect, ObjectChange, VersionChange};
-use crate::{Action, Address, Reason};
+use crate::{Action, Address, Batch, Reason};
 
 /// The planned change to one resource.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,6 +31,9 @@ pub struct Change {
     /// The old and new version of the resource's package, such as a chart, if they differ.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<VersionChange>,
+    /// The resource's batch in its outermost rollout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch: Option<Batch>,
     pub notes: Vec<String>,
     pub objects: Vec<ObjectChange>,
     pub effects: Vec<Effect>,
@@ -39,6 +42,11 @@ pub struct Change {
 impl Change {
     pub fn loses_data(&self) -> bool {
         self.objects.iter().any(ObjectChange::loses_data)
+    }
+
+    /// Whether the change has pods evicted, or blocks a node.
+    pub fn is_disruptive(&self) -> bool {
+        self.effects.iter().any(|effect| effect.kind.is_disruptive())
     }
 
     /// Returns the objects that had no dry run because the credentials may not write them.
@@ -84,6 +92,7 @@ pub(super) fn list(
             read_only: planned_change.is_some_and(|planned_change| planned_change.read_only),
             deferred: planned_change.is_some_and(|planned_change| planned_change.deferred),
             version: planned_change.and_then(|planned_change| planned_change.version.clone()),
+            batch: resource.meta.batch(),
             notes: planned_change.map(|planned_change| planned_change.notes.clone()).unwrap_or_default(),
             objects: planned_change.map(|planned_change| planned_change.objects.clone()).unwrap_or_default(),
             effects: planned_change.map(|planned_change| planned_change.effects.clone()).unwrap_or_default(),
@@ -107,6 +116,7 @@ pub(super) fn list(
             read_only: false,
             deferred: false,
             version: None,
+            batch: None,
             notes: notes.to_vec(),
             objects: objects.to_vec(),
             effects: old.effects().to_vec(),

@@ -147,6 +147,18 @@ impl Plan {
         Err(error.help("pass --allow-data-loss if that is intended"))
     }
 
+    /// Like [`Plan::check_data_loss`], for evictions and blocked nodes.
+    pub fn check_evictions(&self, is_allowed: bool) -> Result<(), Diagnostic> {
+        let evicting = self.changes.iter().filter(|change| change.is_disruptive());
+        let addresses = Vec::from_iter(evicting.map(|change| change.address.as_str())).join(", ");
+        if is_allowed || addresses.is_empty() {
+            return Ok(());
+        }
+        let error =
+            Diagnostic::error(format!("nothing was changed: the plan evicts pods or blocks nodes in {addresses}"));
+        Err(error.help("pass --allow-evictions if that is intended"))
+    }
+
     /// Whether every cluster was reachable.
     pub fn is_complete(&self) -> bool {
         self.unreachable().is_empty()

@@ -31,7 +31,7 @@ fn the_next_batch_of_a_rollout_waits_for_the_confirmation() {
   w: {type: thing, for_each: [a, b], name: '${{ each.key }}', confirms: b, rollout: {batch: 1}}";
     let report = Stack::new(ONE_CLUSTER, resources).apply();
     assert_one_contains(&report.errors, "b does not run");
-    assert_eq!(report.not_started[0].address.as_str(), "w[b]");
+    assert_eq!(Vec::from_iter(report.not_started.iter().map(|task| task.address.as_str())), ["w", "w[b]"]);
 }
 
 #[test]

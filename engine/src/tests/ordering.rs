@@ -91,10 +91,34 @@ fn a_rollout_goes_batch_by_batch_and_stops_at_a_failure() {
     let mut stack = Stack::new(ONE_CLUSTER, resources);
     gate(&stack, "a", "wrote b");
     stack.cloud.lock().failing.insert("c".into());
-    assert_eq!(addresses(&stack.apply().not_started), ["w[e]"]);
+    assert_eq!(addresses(&stack.apply().not_started), ["w", "w[e]"]);
     stack.assert_order(&["wrote b", "wrote a", "writing d", "wrote d"]);
     stack.target(&["w[e]"]);
     assert_eq!(stack.changes(), ["create w[e]"]);
+}
+
+#[test]
+fn a_canary_goes_first_and_each_later_batch_waits_until_all_earlier_ones_are_healthy() {
+    let resources =
+        "\n  w: {type: thing, for_each: [a, b, c], name: '${{ each.key }}', rollout: {canary: [c], batch: 1}}";
+    let mut stack = Stack::new(ONE_CLUSTER, resources);
+    stack.cloud.lock().unhealthy.insert("c".into(), 1);
+    assert!(stack.apply().succeeded());
+    let mut log = stack.log();
+    log.retain(|line| line.starts_with("wrote") || *line == "checked c");
+    assert_eq!(log, ["wrote c", "checked c", "checked c", "wrote a", "checked c", "wrote b"]);
+    stack.edit("[c]", "[x]");
+    super::stack::assert_one_contains(&stack.errors(), "unknown `for_each` key `x`");
+}
+
+#[test]
+fn a_failed_removal_in_one_batch_holds_the_next() {
+    let resources =
+        "\n  w: {type: pair, for_each: [a, b], with: {name: '${{ each.key }}', has_second: true}, rollout: {batch: 1}}";
+    let mut stack = Stack::applied(ONE_CLUSTER, resources);
+    stack.edit("true", "false");
+    stack.cloud.lock().failing.insert("a-2".into());
+    assert_eq!(addresses(&stack.apply().not_started), ["w", "w[b]/second"]);
 }
 
 #[test]

@@ -32,7 +32,7 @@ pub struct Stack {
 }
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
+    tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(future)
 }
 
 impl Stack {
@@ -118,6 +118,7 @@ impl Stack {
             commit: None,
             parallelism: self.parallelism.unwrap_or(8),
             stop: Arc::default(),
+            allow_evictions: false,
             allow_data_loss: !self.refuses_data_loss,
         };
         let observer =

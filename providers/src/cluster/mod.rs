@@ -8,6 +8,7 @@ mod discovery;
 mod exchange;
 mod identity;
 mod metadata;
+mod pages;
 mod queue;
 mod read_cache;
 mod retry_budget;
@@ -89,6 +90,11 @@ impl From<&Object> for Query {
 }
 
 impl Query {
+    /// Selects every object of a kind, in all namespaces.
+    pub fn all(api_version: &str, kind: &str) -> Query {
+        Query { api_version: api_version.into(), kind: kind.into(), namespace: None, name: None, labels: None }
+    }
+
     fn parameters(&self) -> Vec<(&'static str, String)> {
         let name = self.name.as_ref().map(|name| ("fieldSelector", format!("metadata.name={name}")));
         name.into_iter().chain(self.labels.clone().map(|labels| ("labelSelector", labels))).collect()

@@ -1,32 +1,42 @@
 //! Implements `egs status`, which checks that the objects a stack has installed exist and are healthy.
 
 use std::collections::{BTreeMap, HashSet};
-use std::time::Duration;
 
 use egs_engine::{Cluster, Config, Diagnostic, ResourceView};
-use egs_state::{Object, Resource, State};
+use egs_state::{Resource, State};
 use futures::future::join_all;
-use futures::stream::{self, StreamExt, TryStreamExt};
 use serde::Serialize;
 
 use super::{Platform, RecordedObject, connect};
-use crate::cluster::{Api, CALLS_AT_ONCE, cluster_id, get_metadata};
-use crate::helm::{self, LatestRevision};
-use crate::object::{self, Rules};
+use crate::cluster::cluster_id;
+use crate::object::Rules;
 use crate::resource;
-use crate::resource::RunContext;
-use crate::sync::{diagnosis, read_live, related_to};
+use crate::resource::{ResourceHealth, RunContext};
+use crate::sync::NodeHealth;
 
 /// The health of a whole stack.
 #[derive(Serialize)]
 pub struct Status {
     pub healthy: bool,
     pub resources: Vec<Health>,
+    pub gpu_nodes: Vec<GpuNode>,
     /// The URL of the platform's web UI, if the stack has installed one and it has an address.
     pub ui: Option<String>,
     /// Whether the platform's licence Secret exists. The value is `None` unless the stack has installed the platform's
     /// controller on a reachable cluster.
     pub license: Option<bool>,
+}
+
+/// A node whose GPUs an operator of the stack manages.
+#[derive(Serialize)]
+pub struct GpuNode {
+    pub cluster: String,
+    pub name: String,
+    /// How many GPUs pods can ask for. Each slice or replica counts as one.
+    pub gpus: u64,
+    pub driver: Option<String>,
+    pub state: String,
+    pub healthy: bool,
 }
 
 /// The health of one resource.
@@ -86,20 +96,28 @@ pub(crate) async fn status(run: &RunContext, platform: &dyn Platform, config: &C
         |view: &ResourceView<'_>| Some((view.address.to_string(), Rules::read(&view.config.inputs, extra_kinds).ok()?));
     let rules = BTreeMap::from_iter(views.iter().filter_map(rules_of));
     let checks = state.resources.iter().map(async |(address, record)| {
-        let problems = match api_of(record) {
+        let found = match api_of(record) {
             Some(Ok(api)) => {
-                problems(api, record, rules.get(address.as_str()).unwrap_or(&Rules::standard(extra_kinds))).await
+                let rules = rules.get(address.as_str()).cloned().unwrap_or_else(|| Rules::standard(extra_kinds));
+                resource::health(api, record, &rules, run.extensions).await
             }
             Some(Err(error)) => Err(error.clone()),
-            None => Ok(Vec::new()),
+            None => Ok(ResourceHealth::default()),
         };
         let version = match api_of(record) {
             Some(Ok(api)) => resource::live_chart_version(api, record).await,
             _ => resource::chart_version(record),
         };
-        Health { version, ..health(address, record, problems) }
+        let node = |NodeHealth { name, gpus, driver, state, is_healthy }: &NodeHealth| {
+            let (cluster, name, driver) = (record.cluster.clone().unwrap_or_default(), name.clone(), driver.clone());
+            GpuNode { cluster, name, gpus: *gpus, driver, state: state.clone(), healthy: *is_healthy }
+        };
+        let nodes = Vec::from_iter(found.iter().flat_map(|found| &found.nodes).map(node));
+        (Health { version, ..health(address, record, found.map(|found| found.problems)) }, nodes)
     });
-    let mut resources = join_all(checks).await;
+    let (mut resources, nodes): (Vec<_>, Vec<_>) = join_all(checks).await.into_iter().unzip();
+    // Several resources may configure one cluster's operator.
+    let nodes = BTreeMap::from_iter(nodes.into_iter().flatten().map(|it| ((it.cluster.clone(), it.name.clone()), it)));
     resources.extend(unapplied(&views, state));
 
     let mut objects = Vec::new();
@@ -107,7 +125,8 @@ pub(crate) async fn status(run: &RunContext, platform: &dyn Platform, config: &C
         let Some(Ok(api)) = api_of(record) else { continue };
         objects.extend(record.provider_data.objects.iter().map(|object| RecordedObject { api, object, address }));
     }
-    let mut status = Status { healthy: false, resources, ui: None, license: None };
+    let mut status =
+        Status { healthy: false, resources, gpu_nodes: nodes.into_values().collect(), ui: None, license: None };
     platform.add_to_status(&mut status, &objects).await;
     status.healthy = status.resources.iter().all(|it| matches!(it.health, Condition::Healthy | Condition::Applied));
     status
@@ -132,48 +151,6 @@ fn health(address: &str, record: &Resource, found: Result<Vec<String>, Diagnosti
         problems,
         rollback: resource::last_rollback(record),
     }
-}
-
-async fn problems(api: &Api, record: &Resource, rules: &Rules) -> Result<Vec<String>, Diagnostic> {
-    let mut problems = Vec::new();
-    if let Some(release) = resource::indirect_objects(record).release {
-        let status_word = match LatestRevision::read(api, &release).await?.map(|latest| latest.status) {
-            None => return Ok(vec![format!("the release {release} is not installed")]),
-            Some(helm::Status::Deployed) => None,
-            Some(helm::Status::Failed) => Some(helm::RevisionStatus::Failed),
-            Some(helm::Status::Interrupted(word) | helm::Status::Busy(word)) => Some(word),
-        };
-        problems.extend(status_word.map(|word| format!("the release {release} is {word}")));
-    }
-    // The objects of a `patch` resource belong to someone else, and may be nodes that get replaced, so a missing one is
-    // not a problem.
-    let objects = if record.type_name == "patch" { &[][..] } else { &record.provider_data.objects };
-    let mut present = if record.type_name == "patch" { resource::patched_objects(record) } else { Vec::new() };
-    for (object, live) in objects.iter().zip(get_metadata(api, objects).await?) {
-        match live {
-            Some(_) => present.push(object.clone()),
-            // The Job's TTL may have deleted it.
-            None if object.kind == "Job" => {}
-            None => problems.push(format!("{object} is missing")),
-        }
-    }
-    problems.extend(unhealthy_objects(api, present, rules).await?);
-    Ok(problems)
-}
-
-/// Returns a line for each object that is not healthy.
-async fn unhealthy_objects(api: &Api, mut objects: Vec<Object>, rules: &Rules) -> Result<Vec<String>, Diagnostic> {
-    objects.retain(|object| rules.applies_to(object) && !object::is_crd(object));
-    let (live_objects, now) = (read_live(api, &objects).await?.live_objects, api.transport.time_before(Duration::ZERO));
-    let of_one = async |(object, live)| {
-        let related = related_to(api, live, rules, true).await?;
-        let Some(problem) = rules.problem(live, &related, now) else { return Ok(None) };
-        let trouble = diagnosis::blocking_reason(api, live).await.map(|word| format!(" ({word})"));
-        Ok::<_, Diagnostic>(Some(format!("{object} {problem}{}", trouble.unwrap_or_default())))
-    };
-    let checks = Vec::from_iter(objects.iter().filter_map(|object| live_objects.get_key_value(object)).map(of_one));
-    let found: Vec<_> = stream::iter(checks).buffered(CALLS_AT_ONCE).try_collect().await?;
-    Ok(found.into_iter().flatten().collect())
 }
 
 /// Returns the resources that are in the config but not in the state. A resource whose `when` depends on live data is

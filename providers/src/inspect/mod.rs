@@ -14,7 +14,7 @@ use egs_engine::{Cluster, Diagnostic};
 use serde_json::Value as Json;
 
 pub(crate) use self::health::status;
-pub use self::health::{Condition, Health, Status};
+pub use self::health::{Condition, GpuNode, Health, Status};
 pub(crate) use self::platform::{Platform, RecordedObject};
 use crate::cluster::{Access, Api, ApiError, Query, first_contact};
 use crate::resource::RunContext;
@@ -27,8 +27,7 @@ pub(crate) async fn connect(run: &RunContext, cluster: &Cluster) -> Result<Api, 
 }
 
 pub(crate) fn query(api_version: &str, kind: &str, namespace: Option<&str>) -> Query {
-    let namespace = namespace.map(str::to_owned);
-    Query { api_version: api_version.into(), kind: kind.into(), namespace, name: None, labels: None }
+    Query { namespace: namespace.map(str::to_owned), ..Query::all(api_version, kind) }
 }
 
 pub(crate) async fn list(

@@ -161,6 +161,10 @@ pub(crate) fn is_namespace(object: &Object) -> bool {
     (&*object.api_version, &*object.kind) == ("v1", "Namespace")
 }
 
+pub(crate) fn is_node(object: &Object) -> bool {
+    (&*object.api_version, &*object.kind) == ("v1", "Node")
+}
+
 pub(crate) fn is_volume(object: &Object) -> bool {
     object.api_version == "v1" && matches!(&*object.kind, "PersistentVolumeClaim" | "PersistentVolume")
 }

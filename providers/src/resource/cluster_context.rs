@@ -7,16 +7,17 @@ use std::time::Duration;
 use async_trait::async_trait;
 use egs_engine::provider::{
     Applied, ClusterHandle, Confirmation, Failure, Operation, OutputCheck, PlanRequest, PlanResponse, PrefetchHint,
-    Progress, ReadResult, Removal, RemovalRequest, StackRecord, Step,
+    Progress, ReadResult, Removal, RemovalRequest, ResourceConfig, StackRecord, Step,
 };
 use egs_engine::{Action, Diagnostic};
 
 use crate::backend::stack_record;
 use crate::cluster::{Api, RetryBudget};
-use crate::object::Fact;
+use crate::object::{Fact, Rules};
 use crate::resource;
 use crate::resource::RunContext;
 use crate::resource::prefetch::Prefetch;
+use crate::sync::deletion_effects;
 
 /// The limit on concurrent prefetch reads across all clusters, since each read takes a file descriptor.
 const MAX_CONCURRENT_READS: usize = 256;
@@ -108,7 +109,10 @@ impl ClusterHandle for ClusterContext {
     }
 
     async fn plan_removal(&self, request: &RemovalRequest<'_>) -> Result<Removal, Failure> {
-        let removal = resource::managed(&request.record.type_name)?.plan_removal(self, request).await?;
+        let mut removal = resource::managed(&request.record.type_name)?.plan_removal(self, request).await?;
+        if let Some(api) = &self.api {
+            removal.effects.extend(deletion_effects(api, &removal.objects, self.run.extensions).await?);
+        }
         Ok(Removal {
             operation: Arc::new(Retrying(removal.operation, resource::recorded_timeout(request.record))),
             ..removal
@@ -117,6 +121,15 @@ impl ClusterHandle for ClusterContext {
 
     async fn disown(&self, record: &egs_state::Resource) -> Result<(), Diagnostic> {
         resource::disown(self.api()?, &self.stack, record).await
+    }
+
+    async fn problems(&self, config: &ResourceConfig, record: &egs_state::Resource) -> Result<Vec<String>, Diagnostic> {
+        let Some(api) = self.api.as_ref().filter(|_| config.inputs.get("wait").as_bool() != Some(false)) else {
+            return Ok(Vec::new());
+        };
+        let extensions = self.run.extensions;
+        let rules = Rules::read(&config.inputs, extensions.readiness).map_err(|failure| failure.diagnostic)?;
+        Ok(resource::health(api, record, &rules.for_rollout(), extensions).await?.problems)
     }
 
     async fn read(

@@ -3,6 +3,7 @@
 
 use egs_state::{Object, Resource};
 
+use super::NodeOperator;
 use super::prune::{IndirectObjects, Uninstaller};
 use crate::object::{self, KindRule, Release};
 
@@ -17,6 +18,7 @@ pub(crate) struct Extensions {
     /// Readiness rules that are added to the built-in ones.
     pub readiness: &'static [KindRule],
     pub overwritten: &'static [OverwrittenField],
+    pub node_operator: Option<&'static dyn NodeOperator>,
 }
 
 /// A field of a custom resource that its operator sets from what it observes, whatever the config says.
@@ -33,6 +35,7 @@ impl Default for Extensions {
             uninstallers: &[],
             readiness: &[],
             overwritten: &[],
+            node_operator: None,
         }
     }
 }

@@ -1,11 +1,14 @@
 //! Parses the config keys that control how a resource's objects are synced: `ignore`, `dry_run`, `restart_on_change`,
 //! `readiness` and `take_ownership`.
 
+use std::sync::{Arc, OnceLock};
+
 use egs_engine::provider::{Failure, PlanRequest};
 use egs_engine::schema::{Field, Shape};
 use egs_engine::{Diagnostic, Value};
 use egs_state::Object;
 use serde::Serialize;
+use serde_json::Value as Json;
 
 use super::Extensions;
 use crate::object::Rules;
@@ -19,6 +22,9 @@ use crate::object::diff::Pattern;
 pub(crate) struct SyncOptions {
     #[serde(skip)]
     pub extensions: Extensions,
+    /// The nodes' condition just before the step, if an operator works on them. The step sets it, and its waits read it.
+    #[serde(skip)]
+    pub baseline: Arc<OnceLock<Json>>,
     ignored: Vec<Rule>,
     /// Whether a rejected dry run is only a warning (`dry_run: warn`).
     #[serde(skip)]
@@ -78,6 +84,7 @@ impl SyncOptions {
     pub fn of(inputs: &Value, extensions: Extensions) -> Result<SyncOptions, Failure> {
         Ok(SyncOptions {
             extensions,
+            baseline: Arc::default(),
             ignored: SyncOptions::ignore_rules(inputs)?,
             tolerates_refusals: inputs.get("dry_run").as_str() == Some("warn"),
             restarts: inputs.get("restart_on_change").as_bool() == Some(true),

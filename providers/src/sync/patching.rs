@@ -1,12 +1,14 @@
 //! Plans merge patches to objects that the stack does not own, for the `patch` resource type.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use egs_engine::provider::{Failure, ObjectChange, PlanRequest};
 use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use serde_json::Value as Json;
 
+use super::node_operator::Transition;
 use super::object_plan::{ObjectPlan, ObjectPlanner};
 use super::options::SyncOptions;
 use super::plan::SyncPlan;
@@ -28,6 +30,10 @@ impl ObjectPatch {
     /// Returns the change that the patch makes, computed locally without a dry run.
     pub fn change(&self, api: &Api, masks: &Masks) -> ObjectChange {
         self.change_to(&self.merged_locally(), api, masks)
+    }
+
+    pub fn transition(&self) -> Transition {
+        Transition { object: self.object.clone(), before: self.live.clone(), after: self.merged_locally() }
     }
 
     fn merged_locally(&self) -> Json {
@@ -56,7 +62,7 @@ impl ObjectPatch {
 
 /// Dry-runs each patch, and collects the results. `masks` says which values the diffs must hide.
 pub(crate) async fn plan_patches(
-    api: &Api,
+    api: &Arc<Api>,
     request: &PlanRequest,
     options: &SyncOptions,
     patches: &[ObjectPatch],
@@ -75,5 +81,6 @@ pub(crate) async fn plan_patches(
     for patching in patches {
         sync_plan.add(ObjectPlan::with_server_warnings(patching.plan(&planner, masks)).await?, request, options);
     }
+    sync_plan.plan_node_step(api, request, options).await?;
     Ok(sync_plan)
 }

@@ -4,6 +4,7 @@
 //! infers the order of resources from facts.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use egs_engine::provider::{Effect, Failure, ObjectChange, PlanRequest, PlanResponse, PlannedChange};
 use egs_engine::{Action, Diagnostic};
@@ -11,6 +12,8 @@ use egs_state::Object;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 
+use super::node_operator::Transition;
+use super::node_step::NodeStep;
 use super::object_plan::{DryRunIssue, ObjectPlan, ObjectPlanner, Unchecked};
 use super::options::SyncOptions;
 use super::prune::{DeletePhase, Pruner, claims_lost_in_scaling, claims_released};
@@ -59,6 +62,9 @@ pub(crate) struct SyncPlan {
     unserved: Vec<(Object, Diagnostic)>,
     /// The number of objects that the dry run could not check, for each reason.
     unchecked: BTreeMap<Unchecked, usize>,
+    /// The changes to which an operator reacts by working on nodes.
+    pub(super) transitions: Vec<Transition>,
+    pub(super) node_step: Option<NodeStep>,
 }
 
 /// The objects that a step deletes, besides those that it must replace.
@@ -71,7 +77,7 @@ pub(crate) struct Deletions {
 
 /// Plans the writes that bring `targets` (the desired objects) in sync, together with `deletions` and their cascades.
 pub(crate) async fn plan_sync(
-    api: &Api,
+    api: &Arc<Api>,
     request: &PlanRequest,
     options: &SyncOptions,
     targets: Vec<Target>,
@@ -128,7 +134,13 @@ pub(crate) async fn plan_sync(
     sync_plan.changes.extend(deletions.with_replacement.into_iter().filter(|_| replaces_custom));
     sync_plan.notes.extend(pruner.plan(api, &mut sync_plan.changes).await?);
     sync_plan.write_set.pruner = pruner.into();
+    sync_plan.plan_node_step(api, request, options).await?;
     Ok(sync_plan)
+}
+
+/// Rules out most objects before their bodies are copied.
+fn may_concern_nodes(object: &Object) -> bool {
+    object::is_node(object) || !object::is_built_in(&object.api_version)
 }
 
 async fn missing_namespaces(api: &Api, targets: &[Target]) -> Result<HashSet<String>, Diagnostic> {
@@ -169,6 +181,10 @@ impl SyncPlan {
         let Some(mut change) = change else { return self.in_sync.push((object, live)) };
         if !live.is_null() && !object::is_crd(&object) {
             change.stops_using = claims_released(&object, &live, &after);
+        }
+        if let Some(operator) = options.extensions.node_operator.filter(|_| may_concern_nodes(&object)) {
+            let transition = Transition { object: object.clone(), before: live.clone(), after: after.clone() };
+            self.transitions.extend(Some(transition).filter(|it| operator.reacts_to(it)));
         }
         let is_in_place = change.action != Action::Replace || expansion.keeps_pods;
         self.effects.extend(match expansion.keeps_pods {
@@ -262,6 +278,7 @@ impl SyncPlan {
             (*objects, *effects, *deferred) = (self.changes, self.effects, *deferred || self.deferred);
             response.facts.affects.extend(self.affects.into_iter().map(Fact::id));
         }
+        self.node_step.into_iter().for_each(|step| step.add_to(&mut response));
         response.facts.affected_by.extend(self.affected_by.into_iter().map(Fact::id));
         response.facts.missing.extend(self.missing.into_iter().map(Fact::id));
         let with_objects = |(text, objects)| format!("{}: {text}", join_limited(objects, MAX_NAMED));

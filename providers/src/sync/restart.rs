@@ -187,7 +187,7 @@ fn add_restart_to_plan(workload: &Object, secrets: BTreeSet<String>, sync_plan: 
         Some(change) => change.diff.push(field),
         None => sync_plan.changes.push(ObjectChange { diff: vec![field], ..object::change(Action::Update, workload) }),
     }
-    sync_plan.effects.push(Effect { kind: EffectKind::Restart, object: workload.clone(), detail });
+    sync_plan.effects.push(Effect::new(EffectKind::Restart, workload.clone(), detail));
     true
 }
 

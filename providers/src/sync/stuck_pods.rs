@@ -56,10 +56,9 @@ impl SyncPlan {
             fields.any(|field| field.overlaps("spec.template"))
         };
         let stuck = stuck_pods(api, objects, gets_new_template).await;
-        self.effects.extend(stuck.iter().map(|StuckPod { pod, set, .. }| Effect {
-            kind: EffectKind::Restart,
-            object: pod.clone(),
-            detail: format!("it is deleted if it stays broken, since {set} would never replace it"),
+        self.effects.extend(stuck.iter().map(|StuckPod { pod, set, .. }| {
+            let detail = format!("it is deleted if it stays broken, since {set} would never replace it");
+            Effect::new(EffectKind::Restart, pod.clone(), detail)
         }));
         stuck
     }

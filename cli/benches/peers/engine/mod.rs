@@ -93,7 +93,13 @@ async fn plan(folder: &Path) -> Result<Plan> {
 async fn apply(folder: &Path) -> Result {
     let (backend, options) = (
         MemoryBackend::default(),
-        ApplyOptions { parallelism: 10, stop: Arc::default(), allow_data_loss: false, commit: None },
+        ApplyOptions {
+            parallelism: 10,
+            stop: Arc::default(),
+            allow_data_loss: false,
+            allow_evictions: false,
+            commit: None,
+        },
     );
     let report =
         egs_engine::apply(plan(folder).await?, backend.lock("bench").await?, &options, Arc::new(NoopProvider)).await;

@@ -1,5 +1,6 @@
 //! Simulates the scheduler, the kubelets, a storage driver and a cloud's load balancers for a sandbox cluster.
 
+pub(crate) mod gpus;
 mod load_balancers;
 mod nodes;
 mod outcome;
@@ -25,16 +26,16 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::process::log;
-use crate::{Error, cluster};
+use crate::{Error, Settings, cluster};
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_millis(500);
 
 /// Creates a new cluster's nodes and its default StorageClass.
-pub(crate) async fn create_default_objects(client: &Client, cluster: &str) -> Result<(), Error> {
+pub(crate) async fn create_default_objects(client: &Client, cluster: &str, gpu_nodes: u8) -> Result<(), Error> {
     let work = async {
         let version = client.apiserver_version().await?.git_version;
-        for node in nodes::all(cluster, &version) {
+        for node in nodes::all(cluster, &version, gpu_nodes) {
             create::<Node>(client, node).await?;
         }
         create::<StorageClass>(client, volumes::default_class()).await
@@ -46,9 +47,9 @@ pub(crate) async fn create_default_objects(client: &Client, cluster: &str) -> Re
 }
 
 /// Simulates one cluster until the future is dropped.
-pub(crate) async fn run(client: Client, cluster: String, pod_delay: Duration) {
-    let simulator =
-        Arc::new(Simulator { client, label: cluster::label(&cluster), start_times: pods::StartTimes::new(pod_delay) });
+pub(crate) async fn run(client: Client, cluster: String, settings: Settings) {
+    let (start_times, has_gpus) = (pods::StartTimes::new(settings.pod_delay), settings.gpu_nodes > 0);
+    let simulator = Arc::new(Simulator { client, label: cluster::label(&cluster), start_times, has_gpus });
     tokio::join!(
         control(&simulator, pods::reconcile),
         control(&simulator, volumes::provision),
@@ -62,6 +63,7 @@ struct Simulator {
     /// The cluster's name as a DNS label.
     label: String,
     start_times: pods::StartTimes,
+    has_gpus: bool,
 }
 
 impl Simulator {

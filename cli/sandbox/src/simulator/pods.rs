@@ -14,7 +14,9 @@ use serde_json::json;
 
 use super::outcome::{EXITS_SOON, NEVER_SCHEDULED, NO_SUCH_IMAGE, Outcome, SHORT_LIFE, containers, image_contains};
 use super::volumes::NEVER_BOUND;
-use super::{Simulator, nodes, now, volumes};
+use super::{Simulator, gpus, nodes, now, volumes};
+
+const NO_GPU: &str = "Insufficient nvidia.com/gpu";
 
 /// Records when each starting pod was first seen, since a pod's own timestamps only have a resolution of seconds.
 pub(super) struct StartTimes {
@@ -49,7 +51,13 @@ pub(super) async fn reconcile(pod: Arc<Pod>, simulator: Arc<Simulator>) -> kube:
     }
 
     let remaining = simulator.start_times.remaining(&pod);
-    if let Some(reason) = unschedulable_reason(&pod, spec, &simulator).await? {
+    let needs_gpu_node = simulator.has_gpus
+        && spec.node_name.is_none()
+        && pinned_node(spec).is_none()
+        && gpus::requested(spec).is_some();
+    let gpu_node = if needs_gpu_node { gpus::free_node(&simulator.client, spec).await? } else { None };
+    let lacks_gpus = needs_gpu_node && gpu_node.is_none();
+    if let Some(reason) = unschedulable_reason(&pod, spec, &simulator).await?.or(lacks_gpus.then_some(NO_GPU)) {
         if pod.status.as_ref().is_none_or(|status| status.conditions.is_none()) {
             let message = format!("0/{} nodes are available: {reason}.", nodes::NAMES.len());
             let condition =
@@ -57,12 +65,15 @@ pub(super) async fn reconcile(pod: Arc<Pod>, simulator: Arc<Simulator>) -> kube:
             simulator.set_status(&*pod, json!({"conditions": [condition]})).await?;
             warn(&pod, "FailedScheduling", &message, &simulator).await?;
         }
+        if lacks_gpus {
+            return Ok(Action::requeue(super::RETRY));
+        }
     } else if spec.node_name.is_none() {
         let binding = json!({
             "apiVersion": "v1",
             "kind": "Binding",
             "metadata": {"name": name, "uid": pod.uid()},
-            "target": {"kind": "Node", "name": node_for(&name, spec)},
+            "target": {"kind": "Node", "name": gpu_node.as_deref().unwrap_or(node_for(&name, spec))},
         });
         api.create_subresource::<_, IgnoredAny>("binding", &name, &PostParams::default(), &binding).await?;
     } else if remaining.is_zero() {
@@ -104,9 +115,7 @@ async fn unschedulable_reason(pod: &Pod, spec: &PodSpec, simulator: &Simulator) 
         }
         volumes::select_node(&claim, node_for(&pod.name_any(), spec), simulator).await?;
     }
-    Ok(containers(spec)
-        .any(|container| image_contains(container, NEVER_SCHEDULED))
-        .then_some("Insufficient nvidia.com/gpu"))
+    Ok(containers(spec).any(|container| image_contains(container, NEVER_SCHEDULED)).then_some(NO_GPU))
 }
 
 async fn warn(pod: &Pod, reason: &str, message: &str, simulator: &Simulator) -> kube::Result<()> {

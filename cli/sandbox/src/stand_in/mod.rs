@@ -5,6 +5,7 @@
 
 mod api;
 mod cache;
+pub(crate) mod gpu_operator;
 mod kubeslice;
 mod nvcf;
 mod pattern;

@@ -34,6 +34,8 @@ pub(super) struct Rule {
     /// The rule acts only while all these conditions hold.
     #[serde(default, rename = "while")]
     pub conditions: Vec<Condition>,
+    /// The rule does not act while this condition holds.
+    pub unless: Option<Condition>,
     /// How long the conditions must hold before the rule acts.
     #[serde(default)]
     pub delay_ms: u64,
@@ -99,6 +101,7 @@ pub(super) fn built_in() -> Result<Vec<Rule>, Error> {
 
 pub(super) fn kinds_to_watch(rules: &[Rule]) -> BTreeSet<Kind> {
     let subjects = rules.iter().map(|rule| &rule.subject);
-    let conditions = rules.iter().flat_map(|rule| &rule.conditions).map(|condition| &condition.object);
+    let conditions =
+        rules.iter().flat_map(|rule| rule.conditions.iter().chain(&rule.unless)).map(|condition| &condition.object);
     subjects.chain(conditions).map(|pattern| pattern.kind.clone()).filter(|kind| *kind != super::nvcf::kind()).collect()
 }

@@ -141,7 +141,8 @@ impl RuleEngine {
         let fill = |each: &Condition| Some(Condition { object: template::fill(&each.object, &scope)?, ..*each });
         let Some(conditions) = rule.conditions.iter().map(fill).collect() else { return Ok(()) };
         entry.conditions = conditions;
-        if !cache.satisfies(&entry.conditions, &rule_match.cluster) {
+        let is_excepted = rule.unless.is_some() && cache.satisfies(rule.unless.as_slice(), &rule_match.cluster);
+        if is_excepted || !cache.satisfies(&entry.conditions, &rule_match.cluster) {
             entry.holding_since = None;
             return Ok(());
         }

@@ -15,7 +15,7 @@ use super::diff_lines::{self, Detail, object_counts};
 use super::escape::html;
 use super::verdict;
 use super::version_labels::Folded;
-use super::words::{EFFECT_HEADINGS, action_style, count};
+use super::words::{DISRUPTION_HEADINGS, EFFECT_HEADINGS, action_style, count, disruption};
 use crate::review::groups::{Group, groups};
 use crate::review::{Review, SavedDiagnostic, Tier, highlights};
 
@@ -40,6 +40,7 @@ pub fn render(review: &Review, verbose: bool) -> String {
     let mut body: String = notes.map(|note| format!("<p class=\"box\">{note}</p>\n")).collect();
     body += &boxed("delete", verdict::UNREACHABLE, diagnostics(&review.unreachable));
     body += &boxed("delete", "Destructive changes", groups.iter().enumerate().filter_map(destructive_change).collect());
+    body += &disruptions(&review.changes);
     let uncompared =
         |it: &Uncompared| format!("<li>{}: {}</li>\n", code(it.address.as_str()), verdict::why_uncompared(it.reason));
     body += &boxed("delete", verdict::UNCOMPARED, review.uncompared.iter().map(uncompared).collect());
@@ -100,6 +101,23 @@ fn destructive_change((id, group): (usize, &Group)) -> Option<String> {
     let item =
         format!("<li><b>{action}</b> <a href=\"#change-{id}\">{label}</a>{on}{from}{what}<ul>{named}</ul></li>\n");
     group.is_destructive().then_some(item)
+}
+
+fn disruptions(changes: &[Change]) -> String {
+    let of_kind = |(kind, heading)| {
+        let items = highlights::disruptions(changes, kind, disruption).into_iter().map(|highlight| {
+            let lines =
+                highlight.items.iter().map(|(it, text)| format!("<li>{} {}</li>", code(&it.to_string()), html(text)));
+            format!(
+                "<li>{}{}<ul>{}</ul></li>\n",
+                code(&highlight.address()),
+                on(&highlight.clusters()),
+                String::from_iter(lines)
+            )
+        });
+        boxed("delete", heading, items.collect())
+    };
+    DISRUPTION_HEADINGS.into_iter().map(of_kind).collect()
 }
 
 /// Lists the effects of updates, such as restarts. A new resource's effects would bury these, so they are listed with

@@ -14,7 +14,7 @@ use self::text::{code, fenced, html_code, untruncated_code};
 use super::diff_lines::{self, Detail, object_counts};
 use super::graph::mermaid_text;
 use super::version_labels::Folded;
-use super::words::{EFFECT_HEADINGS, action_style, count, list_names};
+use super::words::{DISRUPTION_HEADINGS, EFFECT_HEADINGS, action_style, count, disruption, list_names};
 use super::{escape, verdict};
 use crate::review::groups::{Group, groups};
 use crate::review::{Review, SavedDiagnostic, Tier, change_order, highlights};
@@ -36,6 +36,7 @@ pub fn render(review: &Review, verbose: bool, max_size: usize) -> String {
     let mut blocks = Vec::from_iter(review.unreachable.iter().map(|error| diagnostic(Section::Unreachable, error)));
     blocks.extend(review.uncompared.iter().map(uncompared));
     blocks.extend(destructive.into_iter().map(destructive_change));
+    blocks.extend(disruptions(&review.changes));
     blocks.extend(by_cluster.into_iter().map(row));
     blocks.extend(effects(&review.changes));
     blocks.extend(review.warnings.iter().map(|warning| diagnostic(Section::Warnings, warning)));
@@ -114,6 +115,24 @@ fn destructive_change(group: &Group) -> Block<'static> {
     };
     let variants = [(SHORT_LIST, 0), (usize::MAX, 10), (usize::MAX, usize::MAX)].map(variant).into();
     Block::new(Section::Destructive, variants, group.members.len())
+}
+
+fn disruptions(changes: &[Change]) -> Vec<Block<'static>> {
+    let mut blocks = Vec::new();
+    for (kind, heading) in DISRUPTION_HEADINGS {
+        for highlight in highlights::disruptions(changes, kind, disruption) {
+            let line = |(object, text): &(&egs_state::Object, String)| {
+                format!("{}: {}", code(&object.to_string()), untruncated_code(&escape::line(text)))
+            };
+            let variant = |(clusters, limit): (usize, usize)| {
+                let subject = code(&highlight.address()) + &on(&highlight.clusters(), clusters, code);
+                format!("- **{heading}**, for {subject}\n{}", sublist(highlight.items.iter().map(line), limit))
+            };
+            let variants = [(SHORT_LIST, 0), (usize::MAX, 10), (usize::MAX, usize::MAX)].map(variant).into();
+            blocks.push(Block::new(Section::Destructive, variants, highlight.changes.len()));
+        }
+    }
+    blocks
 }
 
 fn sublist(items: impl ExactSizeIterator<Item = String>, limit: usize) -> String {

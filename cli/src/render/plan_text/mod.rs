@@ -20,7 +20,7 @@ const INDENT: &str = "      ";
 
 pub fn render(review: &Review, verbose: bool) -> String {
     let (changes, title) = (&review.changes, escape::line(&review.title()));
-    let mut lines = [top::data_loss(changes), top::effects(changes, verbose)].concat();
+    let mut lines = [top::data_loss(changes), top::disruptions(changes), top::effects(changes, verbose)].concat();
     if !changes.is_empty() {
         lines.extend([style(format!("Changes to {title}")).bold().to_string(), String::new()]);
         let headlines = columns(&changes.iter().map(headline).collect::<Vec<_>>());

@@ -1,5 +1,5 @@
-//! Renders the sections at the top of the text plan: data loss, and then effects such as wider access or restarted
-//! pods.
+//! Renders the sections at the top of the text plan: data loss, evictions, and then effects such as wider access or
+//! restarted pods.
 
 use console::style;
 use egs_engine::Change;
@@ -10,7 +10,7 @@ use super::INDENT;
 use super::objects::sign;
 use crate::render::escape;
 use crate::render::excerpt::{clip, omission};
-use crate::render::words::EFFECT_HEADINGS;
+use crate::render::words::{DISRUPTION_HEADINGS, EFFECT_HEADINGS, disruption};
 use crate::review::highlights::{self, Highlight};
 
 /// The most effects of one kind that are listed for a new resource. All of its roles and images are new, and would bury
@@ -27,6 +27,20 @@ pub fn data_loss(changes: &[Change]) -> Vec<String> {
         lines.extend(loss.items.iter().map(|item| format!("{INDENT}{}", line(item))));
     }
     section(style("Data loss: these objects go, with all that they hold").red().bold().to_string(), lines)
+}
+
+/// Lists every evicted pod and blocked node. This list is never shortened either.
+pub fn disruptions(changes: &[Change]) -> Vec<String> {
+    let of_kind = |(kind, heading): (EffectKind, &str)| {
+        let mut lines = Vec::new();
+        for highlight in highlights::disruptions(changes, kind, disruption) {
+            lines.push(format!("  {} {}", style('!').red().bold(), subject(&highlight, true)));
+            let items = highlight.items.iter().map(|(object, text)| escape::line(&format!("{object}: {text}")));
+            lines.extend(items.map(|item| format!("{INDENT}{item}")));
+        }
+        section(style(heading).red().bold().to_string(), lines)
+    };
+    DISRUPTION_HEADINGS.into_iter().flat_map(of_kind).collect()
 }
 
 pub fn effects(changes: &[Change], verbose: bool) -> Vec<String> {

@@ -19,6 +19,8 @@ fn with_chart_repository(guide: &str) -> String {
     for version in ["1.4.2", "1.5.0"] {
         helm(&format!("package cache --version {version} --destination repository"));
     }
+    project.copy_fixture("gpu");
+    helm("package gpu-operator --destination repository");
     helm("repo index repository");
     for file in files(&project.path("repository")) {
         server.put(&format!("/{}", file.file_name().unwrap().display()), std::fs::read(&file).unwrap());
@@ -39,6 +41,18 @@ fn installing_egs() {
 #[test]
 fn upgrading() {
     follow(&with_chart_repository(&guide("upgrade.md")));
+}
+
+#[test]
+fn upgrading_a_gpu_driver() {
+    let guide = guide("driver-upgrade.md");
+    follow(&with_chart_repository(&guide));
+    let is_plan = |block: &super::CodeBlock| block.text.starts_with("Evictions");
+    let in_readme = code_blocks(&read("README.md")).into_iter().find(is_plan).unwrap();
+    assert!(
+        guide.contains(&in_readme.text.replace("running for 12s", "running for ...")),
+        "the README's plan is not the guide's"
+    );
 }
 
 #[test]

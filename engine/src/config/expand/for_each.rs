@@ -1,13 +1,14 @@
 //! Expands an entry under `resources` into its `for_each` instances, in the batches of its `rollout`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
+use super::rollout::Rollout;
 use super::{Expander, Frame};
 use crate::config::body::Item;
 use crate::config::scope::Scope;
 use crate::config::siblings::Siblings;
+use crate::rollout::Membership;
 use crate::schema::Shape;
-use crate::yaml::Node;
 use crate::{Address, Diagnostic, Value};
 
 impl Expander<'_> {
@@ -20,7 +21,7 @@ impl Expander<'_> {
             Some(old) => Some(Address::child(frame.address.as_ref(), old)),
             None => frame.meta.moved_from.as_ref().map(|module| Address::child(Some(module), key)),
         };
-        let batch = self.batch(node, scope);
+        let rollout = Rollout::read(node, scope, self.errors);
         let Some(for_each) = node.entry("for_each") else {
             return self.instance(item, address, meta, frame, scope, siblings);
         };
@@ -32,8 +33,14 @@ impl Expander<'_> {
             Ok(instances) => instances,
             Err(error) => return self.fail(error.at(&for_each.value.span)),
         };
-        let (mut values, mut previous_batch) = (Vec::new(), Vec::new());
-        for batch in instances.chunks(batch) {
+        let order = Vec::from_iter(instances.iter().map(|(key, _)| key.clone()));
+        let batches = match rollout.as_ref().map(|rollout| rollout.split(&instances)) {
+            None => vec![instances],
+            Some(Ok(batches)) => batches,
+            Some(Err(error)) => return self.fail(error),
+        };
+        let (mut values, mut previous_batch) = (HashMap::new(), Vec::new());
+        for (index, batch) in batches.iter().enumerate() {
             let first = self.resources.len();
             for (key, value) in batch {
                 if self.must_stop(1, item, frame) {
@@ -42,6 +49,11 @@ impl Expander<'_> {
                 let mut meta = meta.clone();
                 meta.moved_from = meta.moved_from.map(|old| old.instance(key));
                 meta.follows.extend_from_slice(&previous_batch);
+                meta.rollouts.extend(rollout.as_ref().map(|rollout| Membership {
+                    rollout: address.clone(),
+                    instance: address.instance(key),
+                    batch: rollout.batch(index, batches.len()),
+                }));
                 let scope =
                     scope.clone().with("each", Value::map([("key", key.as_str().into()), ("value", value.clone())]));
                 let value = self.instance(item, address.instance(key), meta, frame, &scope, siblings);
@@ -51,21 +63,7 @@ impl Expander<'_> {
                 previous_batch = self.resources[first..].iter().map(|resource| resource.address.clone()).collect();
             }
         }
-        Value::map(values)
-    }
-
-    fn batch(&mut self, node: &Node, scope: &Scope) -> usize {
-        let Some(rollout) = node.get("rollout") else { return usize::MAX };
-        self.errors.extend(rollout.check_keys("`rollout`", &["batch"]));
-        let batch = scope.fixed(rollout, "batch", Shape::Count, self.errors).as_u64();
-        if batch == Some(0) || rollout.get("batch").is_none() || node.entry("for_each").is_none() {
-            self.fail(
-                Diagnostic::error("`rollout` needs `for_each` and a `batch` of at least 1")
-                    .at(&rollout.span)
-                    .help("correct it, or remove it"),
-            );
-        }
-        batch.and_then(|batch| usize::try_from(batch).ok()).filter(|batch| *batch > 0).unwrap_or(usize::MAX)
+        Value::map(order.iter().filter_map(|key| values.remove_entry(key)))
     }
 }
 

@@ -5,6 +5,7 @@ mod dependencies;
 mod for_each;
 mod module_call;
 mod primitive;
+mod rollout;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

@@ -18,6 +18,8 @@ pub struct Contents {
     pub log: Vec<String>,
     /// The names of the objects whose steps fail.
     pub failing: BTreeSet<String>,
+    /// The objects that report a problem, each for this many more checks.
+    pub unhealthy: BTreeMap<String, usize>,
     /// For an object's name, the line that must be in the log before its step can finish.
     pub gates: BTreeMap<String, String>,
     /// Whether some removals have an early phase, which runs before their dependents are removed.

@@ -119,10 +119,12 @@ impl ClusterHandle for FakeHandle {
                 ..plain
             }
         });
-        let restart = |name: &&String| Effect {
-            kind: EffectKind::Restart,
-            object: object(&object_name(config)),
-            detail: format!("for {name}, with {}", value.reveal()),
+        let restart = |name: &&String| {
+            Effect::new(
+                EffectKind::Restart,
+                object(&object_name(config)),
+                format!("for {name}, with {}", value.reveal()),
+            )
         };
         let is_missing = |name: &String| self.get(name).is_none() && !request.changing_facts.contains(name);
         let missing_error = |name| {
@@ -171,8 +173,15 @@ impl ClusterHandle for FakeHandle {
             notes: Vec::new(),
             objects: record.provider_data.objects.iter().map(|object| change(Action::Delete, &object.name)).collect(),
             operation: Arc::new(Remove { handle: self.clone(), name: record.provides[0].clone() }),
-            effects: vec![Effect { kind: EffectKind::Hook, object: object("delete-hook"), detail: String::new() }],
+            effects: vec![Effect::new(EffectKind::Hook, object("delete-hook"), String::new())],
         })
+    }
+
+    async fn problems(&self, config: &ResourceConfig, _: &egs_state::Resource) -> Result<Vec<String>, Diagnostic> {
+        let (name, mut cloud) = (object_name(config), self.cloud.lock());
+        cloud.log.push(format!("checked {name}"));
+        let left = cloud.unhealthy.get_mut(&name).filter(|left| **left > 0).map(|left| *left -= 1);
+        Ok(Vec::from_iter(left.map(|()| "it is ill".to_owned())))
     }
 
     async fn read(

@@ -50,8 +50,11 @@ const TYPES: &[TypeSpec] = &[
     TypeSpec { reads_only: true, ..TypeSpec::new("probe", &[NAME, NAMESPACE, Field::new("optional", Shape::Bool)]) },
 ];
 
-const MODULES: &[(&str, &str)] =
-    &[("registration", include_str!("registration.yaml")), ("worker", include_str!("worker.yaml"))];
+const MODULES: &[(&str, &str)] = &[
+    ("pair", include_str!("pair.yaml")),
+    ("registration", include_str!("registration.yaml")),
+    ("worker", include_str!("worker.yaml")),
+];
 
 fn texts(list: &Value) -> impl Iterator<Item = String> {
     list.items().iter().filter_map(Value::to_text)

@@ -39,7 +39,7 @@ pub(crate) fn effects(change: &ObjectChange, live: &Json, after: &Json, masks: &
     if live.is_null() && change.drifted && !masks.generated.is_empty() && is_secret(&object.api_version, &object.kind) {
         found.push((EffectKind::Rotation, "it was deleted, and the chart generates its data again".into()));
     }
-    found.into_iter().map(|(kind, detail)| Effect { kind, object: object.clone(), detail }).collect()
+    found.into_iter().map(|(kind, detail)| Effect::new(kind, object.clone(), detail)).collect()
 }
 
 /// Returns a warning if the change removes fields from a CRD's schema, because the server then prunes them from the

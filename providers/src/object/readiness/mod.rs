@@ -128,7 +128,7 @@ impl Rules {
         let overrides = self.of(&object);
         let later = || match table::rule(live, self.extra_kinds) {
             _ if overrides.skip || overrides.ready.is_some() => None,
-            Some(rule) => rule.problem(live),
+            Some(rule) => rule.problem(live).filter(|_| !self.ignores_later_health),
             None => built_in::problem(live).or_else(|| {
                 let containers = unprobed_containers(live, related.pods.as_deref()?);
                 let unsteady = containers

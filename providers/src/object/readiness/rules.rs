@@ -21,6 +21,8 @@ pub(crate) struct Rules {
     entries: Vec<Entry>,
     /// Rules for more custom resources than the built-in table has.
     pub(super) extra_kinds: &'static [KindRule],
+    /// Whether a kind's `healthy` check is left out.
+    pub(super) ignores_later_health: bool,
 }
 
 /// One item of the `readiness` list.
@@ -63,14 +65,26 @@ impl Rules {
 
     /// Returns the rules for a resource that has no `readiness` key.
     pub fn standard(extra_kinds: &'static [KindRule]) -> Rules {
-        Rules { entries: Vec::new(), extra_kinds }
+        Rules { extra_kinds, ..Rules::default() }
+    }
+
+    /// Returns the rules for the check between a rollout's batches. A kind's `healthy` check may need a later step, as
+    /// a cluster's registration needs its worker, so it is left out.
+    pub fn for_rollout(self) -> Rules {
+        Rules { ignores_later_health: true, ..self }
     }
 
     /// Reads the `readiness` key from a resource's inputs. An entry that is known only after apply is skipped.
     pub fn read(inputs: &Value, extra_kinds: &'static [KindRule]) -> Result<Rules, Failure> {
         let written = inputs.get(Rules::FIELD.name).items().iter().enumerate().filter(|(_, entry)| entry.is_known());
         let entries = written.map(|(position, entry)| Entry::read(entry, position)).collect::<Result<_, _>>()?;
-        Ok(Rules { entries, extra_kinds })
+        Ok(Rules { entries, ..Rules::standard(extra_kinds) })
+    }
+
+    /// Whether the config leaves it to egs to say when the object is ready.
+    pub fn is_standard(&self, object: &Object) -> bool {
+        let overrides = self.of(object);
+        !overrides.skip && overrides.ready.is_none()
     }
 
     pub(super) fn of(&self, object: &Object) -> Overrides<'_> {

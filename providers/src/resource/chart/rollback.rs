@@ -118,8 +118,9 @@ impl Deploy {
         step.progress.set_status("rolling back");
         let deletions = Deletions { objects: self.additions(api, step).await?, ..Deletions::default() };
         let targets = self.stored_targets(api, base, &failed.record).await?;
-        let sync_plan =
-            plan_sync(api, request, options, targets, deletions).await.map_err(|failure| failure.diagnostic)?;
+        let sync_plan = plan_sync(cluster.api()?, request, options, targets, deletions)
+            .await
+            .map_err(|failure| failure.diagnostic)?;
         let (write_set, changes) = sync_plan.into_write_set()?;
         let is_unapproved = |change: &&ObjectChange| {
             change.loses_data() && change.action == Action::Replace && !did(step, Action::Replace, &change.object)

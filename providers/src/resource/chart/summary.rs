@@ -34,7 +34,7 @@ pub(crate) fn hook_effects<'a>(hooks: impl IntoIterator<Item = &'a Desired>, ver
     let effect = |hook: &Desired| {
         let events = Hook::of(hook).events.into_iter().filter(|event| event.verb() == Some(verb));
         let detail = Vec::from_iter(events.map(Event::as_str)).join(", ");
-        (!detail.is_empty()).then(|| Effect { kind: EffectKind::Hook, object: hook.object.clone(), detail })
+        (!detail.is_empty()).then(|| Effect::new(EffectKind::Hook, hook.object.clone(), detail))
     };
     hooks.into_iter().filter_map(effect).collect()
 }

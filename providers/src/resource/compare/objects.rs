@@ -1,8 +1,8 @@
 //! Compares two offline renders of a resource (made without a cluster), object by object.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use egs_engine::provider::{DiffLine, ObjectChange};
+use egs_engine::provider::{DiffLine, Effect, ObjectChange};
 use egs_engine::{Action, OfflineDiff, UncomparedReason};
 use serde_json::{Value as Json, json};
 
@@ -12,7 +12,7 @@ use crate::object::{self, Desired, Fact, ObjectKey, PLACEHOLDER};
 use crate::os::words::listed;
 use crate::resource::chart;
 use crate::resource::offline::{OfflineRender, OnRemoval, RenderOptions, RenderedObject, Role};
-use crate::sync::Extensions;
+use crate::sync::{Extensions, Transition};
 
 const ONLY_LIVE: &str = "(known only live)";
 
@@ -62,6 +62,7 @@ pub(super) fn add_differences(
     let mut unmatched: HashMap<_, &RenderedObject> =
         old.iter().map(|rendered_object| (key(rendered_object), rendered_object)).collect();
     let keeps_generated = after.as_ref().is_some_and(|after| after.looks_up);
+    offline_diff.effects.extend(effects_on_nodes(old, new, extensions));
     for rendered_object in new {
         add_write(
             offline_diff,
@@ -98,6 +99,30 @@ pub(super) fn add_differences(
         }
     }
     offline_diff.notes.extend(listed("left in place", kept));
+}
+
+fn effects_on_nodes(old: &[RenderedObject], new: &[RenderedObject], extensions: Extensions) -> Vec<Effect> {
+    let Some(operator) = extensions.node_operator else { return Vec::new() };
+    let concerned = old
+        .iter()
+        .chain(new)
+        .filter(|it| operator.is_configured_by(&it.desired.object) || object::is_node(&it.desired.object));
+    let transition = |(object, role): (&egs_state::Object, Role)| {
+        // A patch holds only its own fields, of an object that exists with or without it.
+        let absent = if role == Role::Patched { json!({}) } else { Json::Null };
+        let body = |side: &[RenderedObject]| {
+            side.iter().find(|it| it.desired.object == *object).map(|it| it.desired.body.clone())
+        };
+        let kept = body(old).filter(|_| role == Role::Kept);
+        Transition {
+            object: object.clone(),
+            before: body(old).unwrap_or(absent.clone()),
+            after: body(new).or(kept).unwrap_or(absent),
+        }
+    };
+    let transitions =
+        BTreeMap::from_iter(concerned.map(|it| (&it.desired.object, it.role))).into_iter().map(transition);
+    transitions.filter(|it| operator.reacts_to(it)).flat_map(|it| operator.predict_offline(&it)).collect()
 }
 
 /// Adds the creation or update of one object to the diff, if it has changed.

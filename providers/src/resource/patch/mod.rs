@@ -35,7 +35,7 @@ use crate::object::{Desired, Fact, change};
 use crate::resource::ClusterContext;
 use crate::resource::RunContext;
 use crate::resource::prefetch::{Prefetch, Read};
-use crate::sync::{SyncOptions, plan_patches};
+use crate::sync::{SyncOptions, effects_of, plan_patches};
 
 pub(super) const SPEC: TypeSpec = TypeSpec {
     identity_may_change: true,
@@ -87,10 +87,9 @@ fn provider_data(
     digest: &str,
     edits: &[Edit],
     is_plain: bool,
-    inputs: &Value,
+    rolled_out: Vec<Object>,
     key: &Key,
 ) -> Result<ProviderData, Diagnostic> {
-    let rolled_out = rolled_out(inputs, edits.iter().map(|edit| &edit.object));
     let details = Details { edits: Some(key.seal(&json!(edits).to_string())?), is_plain, rolled_out };
     Ok(ProviderData { digest: digest.to_owned(), objects: Vec::new(), details: json!(details) })
 }
@@ -202,7 +201,8 @@ impl Managed for Patch {
         }
         let was_plain = prior.is_none() || details::<Details>(prior)?.is_plain;
         let is_plain = was_plain && !inputs.get("fields").has_secret();
-        response.provider_data = Some(provider_data(&digest, &patch_plan.while_running, is_plain, inputs, key)?);
+        let affected = rolled_out(inputs, patch_plan.while_running.iter().map(|edit| &edit.object));
+        response.provider_data = Some(provider_data(&digest, &patch_plan.while_running, is_plain, affected, key)?);
         let options = SyncOptions::of(inputs, cluster.run.extensions)?;
         let mut sync_plan = plan_patches(api, request, &options, &patch_plan.patches, &masks(is_plain)).await?;
         for object in undone {
@@ -273,9 +273,11 @@ impl Managed for Patch {
         };
         let (masks, mut edits, mut objects) =
             (masks(details::<Details>(Some(record))?.is_plain), Vec::new(), Vec::new());
+        let mut transitions = Vec::new();
         for edit in recorded {
             if let Some(patching) = revert_patch(api, &edit).await? {
                 objects.push(patching.change(api, &masks));
+                transitions.push(patching.transition());
                 edits.push(edit);
             }
         }
@@ -291,7 +293,7 @@ impl Managed for Patch {
             notes: vec!["withdraws its fields; the objects stay".into()],
             objects,
             operation,
-            effects: Vec::new(),
+            effects: effects_of(api, transitions, cluster.run.extensions).await?,
         })
     }
 }

@@ -1,6 +1,7 @@
 //! The operations of the `patch` resource type: setting the fields and waiting for the resulting rollout, or reverting
 //! them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,7 +37,15 @@ impl Write {
     /// Returns the objects whose rollout the step waits for, including those whose fields it reverts.
     fn awaited_objects(&self) -> Vec<Object> {
         let edited = self.patch_plan.while_running.iter().map(|edit| &edit.object).chain(&self.missing);
-        if self.inputs.get("wait").as_bool() == Some(false) { Vec::new() } else { rolled_out(&self.inputs, edited) }
+        if self.inputs.get("wait").as_bool() == Some(false) { Vec::new() } else { self.affected(edited) }
+    }
+
+    /// Returns the objects on which the patch starts a rollout, or an operator's work as a node's label may.
+    fn affected<'a>(&self, edited: impl Iterator<Item = &'a Object>) -> Vec<Object> {
+        match self.options.baseline.get() {
+            Some(_) => BTreeSet::from_iter(edited).into_iter().cloned().collect(),
+            None => rolled_out(&self.inputs, edited),
+        }
     }
 }
 
@@ -71,7 +80,13 @@ impl Operation for Write {
             edits.push(edit);
         }
         wait_until_ready(api, &self.awaited_objects(), &self.options, &waiter).await?;
-        let provider_data = provider_data(&self.digest, &edits, self.is_plain, &self.inputs, &self.key)?;
+        let provider_data = provider_data(
+            &self.digest,
+            &edits,
+            self.is_plain,
+            self.affected(edits.iter().map(|it| &it.object)),
+            &self.key,
+        )?;
         Ok(Some(Applied { outputs: no_outputs(), provider_data }))
     }
 

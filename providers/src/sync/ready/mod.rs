@@ -12,7 +12,7 @@ use egs_state::Object;
 
 pub(crate) use self::read::{read_live, related_to};
 use self::wait::{Goal, Wait};
-use super::SyncOptions;
+use super::{StatusUse, SyncOptions};
 use crate::cluster::{Api, Waiter};
 use crate::object::{self, Rules};
 use crate::sync::diagnosis;
@@ -25,7 +25,7 @@ pub(crate) async fn wait_until_ready(
     options: &SyncOptions,
     waiter: &Waiter<'_>,
 ) -> Result<(), Diagnostic> {
-    wait(api, objects, &options.readiness, Goal::Ready, waiter).await.map(drop)
+    wait_with_nodes(api, objects, options, Goal::Ready, waiter).await.map(drop)
 }
 
 /// Checks that `objects` are still ready, and that each container without a readiness probe has stayed up. This
@@ -37,13 +37,38 @@ pub(crate) async fn confirm_running(
     waiter: &Waiter<'_>,
 ) -> Result<Confirmation, Diagnostic> {
     let lasting = Vec::from_iter(objects.iter().filter(|object| !object::is_crd(object)).cloned());
-    wait(api, &lasting, &options.readiness, Goal::StaysUp, waiter).await
+    wait_with_nodes(api, &lasting, options, Goal::StaysUp, waiter).await
 }
 
 /// Waits until a Helm hook that is a Job or a Pod has finished. A hook of another kind is complete once it is written.
 pub(crate) async fn wait_until_completed(api: &Api, hook: &Object, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
     let hooks = Vec::from_iter(matches!(&*hook.kind, "Job" | "Pod").then(|| hook.clone()));
     wait(api, &hooks, &Rules::default(), Goal::Completed, waiter).await.map(drop)
+}
+
+/// Waits for `objects`, and for the nodes on which an operator works because of them.
+async fn wait_with_nodes(
+    api: &Api,
+    objects: &[Object],
+    options: &SyncOptions,
+    goal: Goal,
+    waiter: &Waiter<'_>,
+) -> Result<Confirmation, Diagnostic> {
+    let rules = &options.readiness;
+    let Some((operator, baseline)) = options.extensions.node_operator.zip(options.baseline.get()) else {
+        return wait(api, objects, rules, goal, waiter).await;
+    };
+    let is_gated = |it: &Object| (operator.is_configured_by(it) || object::is_node(it)) && rules.is_standard(it);
+    let (gated, others): (Vec<_>, Vec<_>) = objects.iter().cloned().partition(is_gated);
+    // The operator itself is among the others, and does nothing until it is ready.
+    let first = wait(api, &others, rules, goal, waiter).await?;
+    if gated.is_empty()
+        || operator.wait(api, &gated, baseline, goal == Goal::StaysUp, rules, waiter).await? == StatusUse::Ignore
+    {
+        return Ok(first);
+    }
+    let second = wait(api, &gated, rules, goal, &waiter.restarted()).await?;
+    Ok(if first == Confirmation::Done { second } else { first })
 }
 
 async fn wait(
