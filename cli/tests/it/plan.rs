@@ -18,7 +18,7 @@ fn the_json_plan_has_the_documented_shape_and_creates_nothing() {
     let change = json!({
         "address": "apps", "type": "namespace", "cluster": "hub", "action": "create", "reasons": ["new"],
         "deferred": false, "data_loss": false, "moved_from": null, "notes": [], "objects": [namespace], "effects": [],
-        "from_cluster": null, "version": null,
+        "from_cluster": null, "batch": null, "version": null,
     });
     let whole = json!({
         "format_version": 1, "stack": project.name(), "complete": true, "tier": "dry_run", "base": null,
