@@ -17,12 +17,15 @@ fn system_the_recipe_keeps_one_note_and_applies_only_that_plan() {
     project.config(SMALL);
     project.apply();
     project.branch_off();
+    // GitLab gives each job the recipe's own variables, which are text or a mapping with a `value`.
+    let defaults: Vec<(&str, &str)> = (recipe["variables"].as_object().unwrap().iter())
+        .map(|(name, variable)| (name.as_str(), variable.get("value").unwrap_or(variable).as_str().unwrap()))
+        .collect();
     let job = |name: &str, id: &str| {
         let script =
             [&recipe[".egs"]["before_script"][0], &recipe[name]["script"][0]].map(|part| part.as_str().unwrap());
         let (commit, base) = (project.git("rev-parse HEAD"), project.git("rev-parse main"));
         let variables = [
-            ("EGS_CONFIG", "egs.yaml"),
             ("EGS_GITLAB_TOKEN", TOKEN),
             ("CI_API_V4_URL", &forge.url),
             ("CI_PROJECT_ID", "1"),
@@ -32,7 +35,7 @@ fn system_the_recipe_keeps_one_note_and_applies_only_that_plan() {
             ("CI_JOB_ID", id),
         ];
         let bash = project.program("bash", &format!("-c {}", shell_words::quote(&script.join("\n"))));
-        variables.iter().fold(bash, |bash, (name, value)| bash.env(name, value))
+        defaults.iter().chain(&variables).fold(bash, |bash, (name, value)| bash.env(name, value))
     };
     let push = |size: &str| {
         project.config(&SMALL.replace('1', size).replace(&format!("v{size}"), "v1"));
