@@ -146,7 +146,8 @@ impl Layout {
         shared.filter(|id| hex::decode(id).is_ok_and(|bytes| bytes.len() == 8)).unwrap_or_else(|| self.own_sandbox_id())
     }
 
-    /// Hashes the config's path and the environment into an id. The cache folder is hashed too, because each cache has its own sandboxes.
+    /// Hashes the config's path and the environment into an id. The cache folder is hashed too, because each cache has
+    /// its own sandboxes.
     fn own_sandbox_id(&self) -> String {
         let parts = [self.cache.as_os_str(), self.dir.as_os_str(), self.file.file_name().unwrap_or_default()];
         let parts = parts.into_iter().chain(self.environment.as_deref().map(OsStr::new));

@@ -78,7 +78,7 @@ pub async fn destroy(
     stack.with_clusters(SandboxArgs::default(), run.destroy()).await
 }
 
-/// The guards that the user has lifted.
+/// What the `--allow-*` flags permit.
 struct Allowed {
     data_loss: bool,
     evictions: bool,

@@ -82,7 +82,7 @@ impl Secrets {
         format!("${{{{ secrets.{name}{reading} }}}}")
     }
 
-    /// Declares a secret that has a home. Returns the expression that reads it, or the part of it at `keys`.
+    /// Declares a secret that stays at `origin`. Returns the expression that reads it, or the part of it at `keys`.
     pub(super) fn reference(&mut self, stem: &str, origin: Origin, keys: &[String]) -> String {
         let name = match self.declared.iter().find(|(_, other)| *other == origin) {
             Some((name, _)) => name.clone(),

@@ -47,7 +47,7 @@ pub(super) fn write_edited(chart: &Path, edit: impl Fn(String, Vec<u8>) -> Files
 pub(super) fn write_with_subcharts(chart: &Path, subcharts: &[(String, PathBuf)]) -> io::Result<TempDir> {
     let mut budget = MAX_BYTES;
     let mut files = read_files(chart, &mut budget)?;
-    // The rules have done their work, and could now hide a subchart's files.
+    // The chart is already filtered by `.helmignore`, which could now hide a subchart's files.
     files.retain(|(name, _)| name != ".helmignore");
     for (folder, path) in subcharts {
         let inner = read_files(path, &mut budget)?.into_iter();

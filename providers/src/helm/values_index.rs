@@ -150,7 +150,7 @@ impl ValuesIndex {
             // A map that a template takes whole may allow any key, so only a clear misspelling counts there.
             let is_open = (1..=parent.len()).any(|depth| self.is_taken_whole(&parent[..depth]));
             let is_misspelt =
-                near.is_some_and(|near| is_slip(key, near) && self.can_read(&[parent, &[near.to_owned()]].concat()));
+                near.is_some_and(|near| is_typo(key, near) && self.can_read(&[parent, &[near.to_owned()]].concat()));
             if !is_open || is_misspelt {
                 found.push(UnknownKey { path, nearest: near.map(str::to_owned), is_dropped });
             }
@@ -170,9 +170,9 @@ impl ValuesIndex {
     }
 }
 
-/// Whether two similar keys differ as a slip of the hand does. Short or numbered ones, such as `cpu` and `gpu`, are
+/// Whether two similar keys differ as by a typing error. Short or numbered ones, such as `cpu` and `gpu`, are
 /// often both meant.
-fn is_slip(one: &str, other: &str) -> bool {
+fn is_typo(one: &str, other: &str) -> bool {
     let letters = |key: &str| BTreeSet::from_iter(key.to_lowercase().chars());
     let is_numbered = |key: &str| key.contains(|character: char| character.is_ascii_digit());
     let is_long = one.len() > 4 && one.len().abs_diff(other.len()) <= 1;

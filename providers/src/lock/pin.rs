@@ -60,8 +60,8 @@ impl Kind {
     }
 }
 
-/// A chart, manifest or git repository as the config requests it, without credentials, so that it is safe to commit. Resources that
-/// make the same request share one pin.
+/// A chart, manifest or git repository as the config requests it, without credentials, so that it is safe to commit.
+/// Resources that make the same request share one pin.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Subject {
     pub kind: Kind,

@@ -192,7 +192,7 @@ impl Gate<'_> {
         live.nodes.iter().filter(is_awaited)
     }
 
-    /// Returns the worst of what keeps the gate shut.
+    /// Returns the worst reason why the nodes are not ready.
     fn blocker(&mut self, live: &Installation) -> Option<(Object, Verdict)> {
         let cluster_policy = object::named(&live.cluster_policy);
         let failed = [&live.cluster_policy].into_iter().chain(&live.drivers).filter_map(|body| {
@@ -286,7 +286,7 @@ impl Gate<'_> {
         found
     }
 
-    /// Warns of the nodes that the gate has let pass as they are.
+    /// Warns of the nodes that the wait has accepted although they are not healthy or not upgraded.
     fn finish(&self, live: &Installation, waiter: &Waiter<'_>) -> StatusUse {
         let mut status = StatusUse::Await;
         for node in self.nodes(live) {

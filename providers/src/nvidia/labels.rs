@@ -1,4 +1,4 @@
-//! The labels and resource names through which the GPU operator and its operands talk.
+//! The labels and resource names that the GPU operator and its operands read and write.
 
 /// The labels with which Node Feature Discovery marks a node that has an NVIDIA device.
 pub const PCI: [&str; 3] = [

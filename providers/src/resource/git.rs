@@ -128,7 +128,7 @@ impl GitModules {
         self.lock().calls.clone()
     }
 
-    /// Fetches the modules that were asked for in vain, and returns whether there were any.
+    /// Fetches the modules that the compiler asked for and did not get, and returns whether there were any.
     pub async fn fetch_missing(&self, run: &RunContext) -> Result<bool, Diagnostic> {
         let missing = Vec::from_iter(self.calls().into_values().filter(|it| !self.lock().fetched.contains_key(it)));
         if !missing.is_empty() {

@@ -104,7 +104,7 @@ impl NodeStep {
         change.operation = Arc::new(Guarded { node_step: self, inner: change.operation.clone() });
     }
 
-    /// Fails if the step would now evict a pod without leave, since a job may have started while earlier steps ran.
+    /// Fails if the step would now evict a pod without `--allow-evictions`. A job may have started since the plan.
     async fn check(&self, step: &Step<'_>) -> Result<(), Diagnostic> {
         if step.allows_evictions || self.transitions.is_empty() {
             return Ok(());

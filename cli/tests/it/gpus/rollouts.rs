@@ -52,7 +52,7 @@ fn a_bad_driver_stops_at_the_canary_and_a_corrected_one_finishes_the_rollout() {
     let label = "/metadata/labels/nvidia.com~1cuda.driver-version.full";
     assert_eq!(of_each("v1", "Node", "gpu-1", label), [NEW_DRIVER; 5].map(Value::from));
 
-    // The canary falls ill during its soak, after its own step has succeeded.
+    // The canary becomes unhealthy during its soak, after its own step has succeeded.
     project.replace("egs.yaml", "soak: 2s", "soak: 5m");
     let mut running = project.egs("apply --sandbox --auto-approve --var driver=600.0.1").spawn();
     running.await_stderr("batch 2 starts when");

@@ -33,7 +33,7 @@ const PATCH: &[Field] = &[
 #[derive(Clone)]
 pub(crate) struct Patches(Value);
 
-/// What happened when the patches met a resource's objects. A patch is named by its position.
+/// The result of applying the patches to a resource's objects. A patch is named by its position.
 #[derive(Default)]
 pub(crate) struct PatchOutcome {
     matched: BTreeSet<usize>,

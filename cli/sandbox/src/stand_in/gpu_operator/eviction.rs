@@ -10,7 +10,7 @@ use crate::simulator::gpus;
 
 pub(super) enum Progress {
     Done,
-    /// The pods are on their way out.
+    /// Every pod has been evicted, and is terminating.
     Leaving,
     /// The API server has refused an eviction, or a finalizer keeps a pod. Either may pass before the timeout.
     Held(String),

@@ -21,7 +21,7 @@ use crate::process::log;
 use crate::simulator::gpus;
 
 const POLL: Duration = Duration::from_millis(200);
-/// The time for which the old status stands after a change, so that whoever trusts it is found out.
+/// The old status stays this long after a change, so that a wait which trusts a stale status fails its test.
 const LAG: Duration = Duration::from_secs(1);
 /// A policy's timeouts pass this many times faster.
 const SPEED: u32 = 100;
@@ -47,7 +47,7 @@ struct Operator {
     specs: Option<(Vec<Value>, Instant)>,
     /// The body that each DaemonSet was last given, by name.
     applied: HashMap<String, Value>,
-    /// When each node's label, by node and key, got the value that is kept beside the time.
+    /// The value of each node's label, by node and key, and when that value was first seen.
     since: HashMap<(String, &'static str), (String, Instant)>,
 }
 
