@@ -2,13 +2,14 @@
 
 use crate::results::{Change, Results, Tool, Work, format_number, median, range};
 
-const CHARTED: [Work; 6] = [
+const CHARTED: [Work; 7] = [
     Work::Install,
     Work::InstallThreeClusters,
+    Work::Upgrade(Change::Worker),
     Work::Destroy,
+    Work::DestroyKeeping,
     Work::NoChange,
-    Work::Changed(Change::Controller),
-    Work::Changed(Change::Worker),
+    Work::LargeManifest,
 ];
 const ROW_HEIGHT: f64 = 20.0;
 const BARS_X: f64 = 170.0;

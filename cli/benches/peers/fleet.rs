@@ -1,22 +1,25 @@
-//! Measures egs on a hub and twenty worker clusters, each with its own API server, using the EGS vendor's charts. The
+//! Measures egs on a hub with five worker clusters and then with twenty, each with its own API server, using the EGS vendor's charts. The
 //! vendor is Avesha, and EGS is its GPU platform.
 
 use serde_json::{Map, Value, json};
 
 use crate::installs::plan_without_helm;
-use crate::results::{Change, Results, Sample, Tool, Work};
-use crate::sample::{self, HUB};
+use crate::results::{Change, Results, Tool, Work};
+use crate::sample::{self, HUB, Release};
 use crate::workspace::Workspace;
-use crate::{Bench, Result, log_progress};
+use crate::{Bench, Result, helmfile, log_progress};
 
-const WORKERS: usize = 20;
-/// All twenty-one control planes share this machine, so a higher parallelism would only cause timeouts.
-const PARALLELISM: &str = "3";
+pub const SIZES: [usize; 2] = [5, 20];
+/// The smaller fleet keeps this many steps busy. It is also the most for an install, since all twenty-one control
+/// planes share this machine.
+pub const LOW_PARALLELISM: usize = 3;
+pub const DEFAULT_PARALLELISM: usize = 10;
+const CHART: &str = "./charts/kubeslice-worker-egs";
 
 pub fn measure(bench: &Bench, results: &mut Results) -> Result {
     let mut workspace = Workspace::new(bench)?;
     workspace.copy_from_upstream(&["charts"])?;
-    let names = Vec::from_iter((1..=WORKERS).map(|number| format!("worker-{number}")));
+    let names = Vec::from_iter((1..=SIZES[1]).map(|number| format!("worker-{number}")));
     let mut clusters = Map::from_iter([(HUB.to_owned(), json!({"context": HUB}))]);
     let resources = json!({
         "controller": {"type": "controller", "cluster": HUB, "with": {"chart": "./charts/kubeslice-controller-egs"}},
@@ -33,7 +36,7 @@ pub fn measure(bench: &Bench, results: &mut Results) -> Result {
             "for_each": "${{ clusters | labelled(role='worker') }}",
             "cluster": "${{ each.key }}",
             "with": {
-                "chart": "./charts/kubeslice-worker-egs",
+                "chart": CHART,
                 "registration": "${{ resources.registration[each.key] }}",
                 "ui": "${{ resources.ui }}",
                 "prometheus_url": "http://prometheus.invalid:9090",
@@ -42,28 +45,59 @@ pub fn measure(bench: &Bench, results: &mut Results) -> Result {
             },
         },
     });
-    for batch in names.chunks(4) {
+    for batch in names.chunks(SIZES[0]) {
         clusters
             .extend(batch.iter().map(|name| (name.clone(), json!({"context": name, "labels": {"role": "worker"}}))));
         workspace
             .write("egs.yaml", &json!({"version": 1, "name": "fleet", "clusters": clusters, "resources": resources}))?;
         workspace.start()?;
+        let workers = &names[..clusters.len() - 1];
+        if SIZES.contains(&workers.len()) {
+            log_progress(&format!("Installing a hub and {} workers", workers.len()));
+            workspace.time(&mut workspace.egs(&format!("apply --auto-approve --parallelism {LOW_PARALLELISM}")))?;
+            workers.iter().try_for_each(|name| sample::check_releases(&workspace, name, 1))?;
+            plan_a_new_image(&workspace, workers.len(), LOW_PARALLELISM, results)?;
+        }
     }
-    log_progress("Installing a hub and 20 workers");
-    let install = workspace.time(workspace.egs("apply --auto-approve --parallelism").arg(PARALLELISM))?;
-    names.iter().try_for_each(|name| sample::check_releases(&workspace, name, 1))?;
-    results.add(Work::FleetInstall, Tool::Egs, install);
+    plan_a_new_image(&workspace, names.len(), DEFAULT_PARALLELISM, results)?;
+    let releases = names.iter().map(|name| edited_release(&workspace, name)).collect::<Result<Vec<_>>>()?;
     for _ in 0..bench.repeats.get() {
+        let work = Work::FleetChanged { workers: names.len(), parallelism: DEFAULT_PARALLELISM };
+        results.add(work, Tool::HelmfileTemplate, helmfile::template(&workspace, &releases, names.len())?);
         results.repeat(Work::FleetNoChange, Tool::Egs, || plan_without_helm(&workspace))?;
     }
-    plan_a_new_image(&workspace).map(|sample| results.add(Work::FleetChanged, Tool::Egs, sample))
+    Ok(())
 }
 
-fn plan_a_new_image(workspace: &Workspace) -> Result<Sample> {
-    let mut config = workspace.read("egs.yaml")?;
+fn plan_a_new_image(workspace: &Workspace, workers: usize, parallelism: usize, results: &mut Results) -> Result {
+    let (installed, mut config) = (workspace.read("egs.yaml")?, workspace.read("egs.yaml")?);
     Change::Worker.edit_values(&mut config["resources"]["worker"]["with"]["values"]);
     workspace.write("egs.yaml", &config)?;
-    let (sample, plan) = workspace.measure(&mut workspace.egs("plan --format json"))?;
-    let changes = serde_json::from_str::<Value>(&plan)?["changes"].as_array().map_or(0, Vec::len);
-    if changes == WORKERS { Ok(sample) } else { Err(format!("the plan has {changes} changes, not {WORKERS}").into()) }
+    for _ in 0..workspace.bench.repeats.get() {
+        let (sample, plan) =
+            workspace.measure(&mut workspace.egs(&format!("plan --format json --parallelism {parallelism}")))?;
+        let changes = serde_json::from_str::<Value>(&plan)?["changes"].as_array().map_or(0, Vec::len);
+        if changes != workers {
+            return Err(format!("the plan has {changes} changes, not {workers}").into());
+        }
+        results.add(Work::FleetChanged { workers, parallelism }, Tool::Egs, sample);
+    }
+    workspace.write("egs.yaml", &installed)
+}
+
+/// Returns a worker's release, with the new image in its values.
+fn edited_release(workspace: &Workspace, cluster: &str) -> Result<Release> {
+    let listed = sample::helm(workspace, cluster, "list --all-namespaces --output json")?;
+    let [name, namespace] = ["name", "namespace"].map(|key| listed[0][key].as_str().unwrap_or_default().to_owned());
+    let mut values = sample::helm(workspace, cluster, &format!("get values {name} --namespace {namespace} -o json"))?;
+    Change::Worker.edit_values(&mut values);
+    Ok(Release {
+        cluster: cluster.to_owned(),
+        name,
+        namespace,
+        chart: CHART.to_owned(),
+        waits: true,
+        values,
+        needs: &[],
+    })
 }

@@ -60,7 +60,7 @@ pub fn measure(bench: &Bench, results: &mut Results) -> Result {
         })?;
     }
     let listing = workspace.time(&mut workspace.command("kubectl", "get pods --all-namespaces --output json"))?;
-    results.add(Work::GpuDriver, Tool::Kubectl, listing);
+    results.add(Work::GpuDriver, Tool::KubectlGet, listing);
     Ok(())
 }
 

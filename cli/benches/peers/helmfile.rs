@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::results::{Change, QUICK_REPEATS, Results, Sample, Tool, Work};
 use crate::sample::{self, HUB, Release};
 use crate::workspace::Workspace;
-use crate::{Bench, Result, meter};
+use crate::{Bench, Result};
 
 /// The releases that are installed in the same wave as the worker, which mostly waits. Helmfile installs in waves, and
 /// each wave waits for the whole previous one, so these releases, which nothing needs, would delay the first wave.
@@ -51,40 +51,45 @@ pub fn against_render(workspace: &Workspace, releases: &[Release], results: &mut
     Ok(())
 }
 
-pub fn measure(bench: &Bench, releases: &[Release], results: &mut Results) -> Result {
+/// Measures an install, its upgrades and its destroy. Returns the workspace after the destroy, and the destroy's sample.
+pub fn measure<'a>(bench: &'a Bench, releases: &[Release], results: &mut Results) -> Result<(Workspace<'a>, Sample)> {
     let workspace = install(bench, releases, results)?;
-    let helmfile = |arguments| time(&workspace, arguments);
-    for change in Change::ALL {
+    let helmfile = |arguments: &str| time(&workspace, arguments);
+    for (earlier, change) in Change::ALL.into_iter().enumerate() {
         let release = releases.iter().find(|release| release.name == change.release()).ok_or("a release is missing")?;
         let (Release { name, namespace, chart, .. }, mut values) = (release, release.values.clone());
-        change.edit_values(&mut values);
+        change.set_tag(&mut values, "other");
         workspace.write(&values_file(release), &values)?;
         results.repeat(Work::Changed(change), Tool::HelmfileTemplate, || helmfile("template --skip-deps"))?;
         let dry_run = format!("upgrade {name} {chart} --namespace {namespace} --kube-context {HUB} --dry-run=server");
         results.repeat(Work::Changed(change), Tool::HelmDryRun, || {
             workspace.time(workspace.command("helm", &dry_run).args(["--values", &values_file(release)]))
         })?;
-        workspace.write(&values_file(release), &release.values)?;
-    }
+        let alone = helmfile(&format!("sync --skip-deps --selector name={name}"))?;
+        results.add(Work::Upgrade(change), Tool::HelmfileOneRelease, alone);
 
+        change.edit_values(&mut values);
+        workspace.write(&values_file(release), &values)?;
+        let upgrade = helmfile("sync --skip-deps")?;
+        sample::check_upgraded(&workspace, earlier + 1)?;
+        results.add(Work::Upgrade(change), Tool::Helmfile, upgrade);
+    }
     let destroy = helmfile("destroy --skip-charts")?;
-    sample::check_releases(&workspace, HUB, 0)?;
-    results.add(Work::Destroy, Tool::Helmfile, destroy);
-    results.add(Work::Destroy, Tool::HelmfileAndKubectl, destroy.followed_by(delete_crds_and_namespaces(&workspace)?));
-    Ok(())
+    sample::check_releases(&workspace, HUB, 0).map(|()| (workspace, destroy))
 }
 
-/// Deletes the CRDs and namespaces, which egs removes and the other tools leave behind.
-fn delete_crds_and_namespaces(workspace: &Workspace) -> Result<Sample> {
-    let listing = format!("--context {HUB} get customresourcedefinitions,namespaces --output name");
-    let (_, names) = meter::run(&mut workspace.command("kubectl", &listing))?;
-    let is_built_in = |name: &&str| name.starts_with("namespace/kube-") || *name == "namespace/default";
-    let left = names.lines().filter(|name| !is_built_in(name));
-    workspace.time(workspace.command("kubectl", &format!("--context {HUB} delete")).args(left))
+/// Times `helmfile template` of the releases, and checks that it prints `expected` times the tag that a [`Change`] sets.
+pub fn template(workspace: &Workspace, releases: &[Release], expected: usize) -> Result<Sample> {
+    write(workspace, releases)?;
+    let (sample, yaml) = workspace.measure(&mut command(workspace, "template --skip-deps"))?;
+    match yaml.matches(":edited").count() {
+        found if found == expected => Ok(sample),
+        found => Err(format!("Helmfile rendered the new image {found} times, not {expected}").into()),
+    }
 }
 
 fn values_file(release: &Release) -> String {
-    format!("{}.yaml", release.name)
+    format!("{}-{}.yaml", release.cluster, release.name)
 }
 
 fn write(workspace: &Workspace, releases: &[Release]) -> Result {
@@ -95,6 +100,7 @@ fn write(workspace: &Workspace, releases: &[Release]) -> Result {
         let needed = releases.iter().filter(|other| needs.contains(&&*other.name));
         entries.push(json!({
             "name": release.name,
+            "kubeContext": release.cluster,
             "namespace": release.namespace,
             "chart": release.chart,
             "wait": release.waits,
@@ -102,6 +108,6 @@ fn write(workspace: &Workspace, releases: &[Release]) -> Result {
             "needs": Vec::from_iter(needed.map(|other| format!("{}/{}", other.namespace, other.name))),
         }));
     }
-    let file = json!({"helmDefaults": {"kubeContext": HUB, "createNamespace": true}, "releases": entries});
+    let file = json!({"helmDefaults": {"createNamespace": true}, "releases": entries});
     Ok(std::fs::write(workspace.path("helmfile.yaml"), serde_yaml::to_string(&file)?)?)
 }

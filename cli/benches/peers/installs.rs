@@ -1,4 +1,4 @@
-//! One round of measurements with each tool: install, plan and destroy the EGS vendor's sample config. The vendor is
+//! One round of measurements with each tool: install, plan, upgrade and destroy the EGS vendor's sample config. The vendor is
 //! Avesha, and EGS is its GPU platform.
 
 use std::fs;
@@ -12,7 +12,7 @@ use crate::relay::Relay;
 use crate::results::{Change, Results, Sample, Tool, Work};
 use crate::sample::{self, CONFIG, HUB, SCRIPTS};
 use crate::workspace::{KUBECONFIG, Workspace};
-use crate::{Bench, Result, helmfile, tofu};
+use crate::{Bench, Result, helmfile, meter, tofu};
 
 const ROUND_TRIP: Duration = Duration::from_millis(100);
 const WORKERS: [&str; 2] = ["east", "west"];
@@ -41,13 +41,63 @@ pub fn against_planners(bench: &Bench, results: &mut Results) -> Result {
     plan_with_latency(&workspace, results)?;
     helmfile::against_render(&workspace, &releases, results)?;
     Change::ALL.into_iter().try_for_each(|change| plan_a_change(&workspace, change, results))?;
-    let destroy = timed(&workspace, "destroy")?;
-    sample::check_releases(&workspace, HUB, 0)?;
-    results.add(Work::Destroy, Tool::Egs, destroy);
+    for (earlier, change) in Change::ALL.into_iter().enumerate() {
+        edit_config(&workspace, change)?;
+        let upgrade = timed(&workspace, "apply")?;
+        sample::check_upgraded(&workspace, earlier + 1)?;
+        results.add(Work::Upgrade(change), Tool::Egs, upgrade);
+    }
+    results.add(Work::Destroy, Tool::Egs, destroy(&workspace)?);
     drop(workspace);
 
-    helmfile::measure(bench, &releases, results)?;
+    let (workspace, by_helmfile) = helmfile::measure(bench, &releases, results)?;
+    let left = leftovers(&workspace)?;
+    results.add(Work::DestroyKeeping, Tool::Helmfile, by_helmfile);
+    results.add(Work::DestroyKeeping, Tool::Egs, destroy_keeping(&workspace, &left)?);
+    let by_kubectl = workspace.time(workspace.command("kubectl", &format!("--context {HUB} delete")).args(left))?;
+    results.add(Work::Destroy, Tool::HelmfileAndKubectl, by_helmfile.followed_by(by_kubectl));
+    drop(workspace);
+
     tofu::measure(bench, &releases, results)
+}
+
+/// Times a destroy in which egs uninstalls every release and runs its hooks, as the peers do. A running worker would
+/// uninstall itself, which its stand-in does at once, so the worker is stopped first.
+fn destroy(workspace: &Workspace) -> Result<Sample> {
+    for arguments in [
+        "-n kubeslice-system delete deployment kubeslice-operator --cascade=foreground",
+        r#"-n kubeslice-avesha patch clusters.controller.kubeslice.io worker-1 --type merge -p {"metadata":{"finalizers":null}}"#,
+    ] {
+        meter::run(&mut workspace.command("kubectl", &format!("--context {HUB} {arguments}")))?;
+    }
+    let sample = timed(workspace, "destroy")?;
+    sample::check_releases(workspace, HUB, 0).map(|()| sample)
+}
+
+/// Installs the sample where Helmfile has `left` its CRDs and namespaces, and times the destroy. egs keeps them, since
+/// it did not create them, and so does the work of Helmfile's destroy, hooks included.
+fn destroy_keeping(workspace: &Workspace, left: &[String]) -> Result<Sample> {
+    timed(workspace, "apply")?;
+    sample::check_installed(workspace, &[])?;
+    let sample = destroy(workspace)?;
+    match leftovers(workspace)? {
+        now if now == left => Ok(sample),
+        now => Err(format!("Helmfile has left {left:?}, and egs has left {now:?}").into()),
+    }
+}
+
+/// Lists the CRDs, and the namespaces that a new cluster lacks.
+fn leftovers(workspace: &Workspace) -> Result<Vec<String>> {
+    let listing = format!("--context {HUB} get customresourcedefinitions,namespaces --output name");
+    let (_, names) = meter::run(&mut workspace.command("kubectl", &listing))?;
+    let is_built_in = |name: &&str| name.starts_with("namespace/kube-") || *name == "namespace/default";
+    Ok(names.lines().filter(|name| !is_built_in(name)).map(str::to_owned).collect())
+}
+
+fn edit_config(workspace: &Workspace, change: Change) -> Result {
+    let mut config = workspace.read(CONFIG)?;
+    change.edit_config(&mut config);
+    workspace.write(CONFIG, &config)
 }
 
 pub fn against_scripts(bench: &Bench, results: &mut Results) -> Result {
@@ -110,9 +160,8 @@ fn plan_with_latency(workspace: &Workspace, results: &mut Results) -> Result {
 }
 
 fn plan_a_change(workspace: &Workspace, change: Change, results: &mut Results) -> Result {
-    let (written, mut config) = (fs::read(workspace.path(CONFIG))?, workspace.read(CONFIG)?);
-    change.edit_config(&mut config);
-    workspace.write(CONFIG, &config)?;
+    let written = fs::read(workspace.path(CONFIG))?;
+    edit_config(workspace, change)?;
     results.repeat(Work::Changed(change), Tool::Egs, || {
         let (sample, plan) = workspace.measure(&mut workspace.egs("plan --format json"))?;
         let plan: Value = serde_json::from_str(&plan)?;

@@ -10,6 +10,7 @@ mod gpus;
 mod helmfile;
 mod installs;
 mod journal;
+mod manifest;
 mod meter;
 mod relay;
 mod report;
@@ -48,9 +49,9 @@ struct Bench {
     /// The folder for the report, its chart and the samples
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// An etcd binary to use instead of the environment's
-    #[arg(long, value_name = "FILE")]
-    etcd: Option<PathBuf>,
+    /// The etcd to use
+    #[arg(long, env = "EGS_BENCH_ETCD", value_name = "FILE")]
+    etcd: PathBuf,
     /// The build to measure, in every part but `engine`
     #[arg(long, value_name = "FILE", default_value = env!("CARGO_BIN_EXE_egs"))]
     egs: PathBuf,
@@ -64,14 +65,16 @@ struct Bench {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
-    /// Install, plan and destroy on one cluster, with egs, Helmfile and OpenTofu
+    /// Install, plan, upgrade and destroy on one cluster, with egs, Helmfile and OpenTofu
     Sample,
     /// Only the installs and renders of `sample`, with egs and Helmfile
     Install,
     /// Install on one cluster and on three, with egs and the Bash scripts
     Scripts,
-    /// Plan a hub and 20 workers
+    /// Plan a hub with 5 workers and then with 20, beside `helmfile template`
     Fleet,
+    /// Apply 5,000 objects in one manifest, with egs and kubectl
+    Manifest,
     /// Compile and plan 10,000 resources
     Engine,
     /// Apply 2,000 manifests on each state backend
@@ -88,10 +91,6 @@ impl Bench {
     fn upstream(&self) -> Result<PathBuf> {
         let checkout = self.upstream.as_ref().filter(|path| path.join(sample::CONFIG).is_file());
         Ok(checkout.ok_or("set EGS_UPSTREAM to a checkout of kubeslice-ent/egs-installation")?.canonicalize()?)
-    }
-
-    fn etcd(&self) -> PathBuf {
-        self.etcd.clone().unwrap_or_else(|| self.tools.join("bin/etcd"))
     }
 
     fn measure(&self, results: &mut Results) -> Result {
@@ -113,6 +112,9 @@ impl Bench {
             }
             if self.has(Part::Scripts) {
                 installs::against_scripts(self, results)?;
+            }
+            if self.has(Part::Manifest) {
+                manifest::measure(self, results)?;
             }
             if self.has(Part::Journal) {
                 journal::measure(self, results)?;

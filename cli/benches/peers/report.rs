@@ -10,7 +10,8 @@ use crate::{Bench, Result, meter};
 
 pub fn markdown(bench: &Bench, results: &Results) -> Result<String> {
     let mut text = "| Work | Measure | Target | Result | |\n|---|---|--:|--:|---|\n".to_owned();
-    for Target { work, measure, max, value } in targets::of(results) {
+    let versions = versions(bench);
+    for Target { work, measure, max, value } in targets::of(results, versions.contains("etcd 3.4.")) {
         let verdict = if value <= max { "met" } else { "**missed**" };
         writeln!(text, "| {work} | {measure} | {max} | {} | {verdict} |", format_number(value))?;
     }
@@ -39,7 +40,7 @@ pub fn markdown(bench: &Bench, results: &Results) -> Result<String> {
             writeln!(text, "| {work} | {} | {} |", format_number(planning), format_number(path))?;
         }
     }
-    writeln!(text, "\n{}\n{}", machine()?, versions(bench))?;
+    writeln!(text, "\n{}\n{versions}", machine()?)?;
     Ok(text)
 }
 
@@ -53,7 +54,7 @@ fn machine() -> Result<String> {
 fn versions(bench: &Bench) -> String {
     let asked = [("helm", "version --short"), ("helmfile", "--version"), ("tofu", "version"), ("etcd", "--version")];
     let version = |(program, arguments): (&str, &str)| {
-        let path = if program == "etcd" { bench.etcd() } else { bench.tools.join("bin").join(program) };
+        let path = if program == "etcd" { bench.etcd.clone() } else { bench.tools.join("bin").join(program) };
         let (_, output) = meter::run(Command::new(path).args(arguments.split(' '))).ok()?;
         let word = output.split_whitespace().find(|word| word.contains('.'))?.split('+').next()?;
         Some(format!("{program} {}", word.trim_start_matches('v')))

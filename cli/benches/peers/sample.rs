@@ -14,6 +14,7 @@ const FOR_EACH_WORKER: [&str; 2] = ["prometheus", "envoy-gateway"];
 
 /// A Helm release of the sample config.
 pub struct Release {
+    pub cluster: String,
     pub name: String,
     pub namespace: String,
     pub chart: String,
@@ -73,6 +74,7 @@ pub fn releases(workspace: &Workspace) -> Result<Vec<Release>> {
             _ => &[],
         };
         Ok(Release {
+            cluster: HUB.to_owned(),
             name,
             namespace,
             chart: format!("./charts/{chart}"),
@@ -84,7 +86,7 @@ pub fn releases(workspace: &Workspace) -> Result<Vec<Release>> {
     entries.iter().map(release).collect()
 }
 
-fn helm(workspace: &Workspace, context: &str, arguments: &str) -> Result<Value> {
+pub fn helm(workspace: &Workspace, context: &str, arguments: &str) -> Result<Value> {
     let (_, json) = meter::run(workspace.command("helm", arguments).args(["--kube-context", context]))?;
     Ok(serde_json::from_str(&json)?)
 }
@@ -104,6 +106,16 @@ pub fn check_installed(workspace: &Workspace, workers: &[&str]) -> Result {
     workers.iter().try_for_each(|worker| check_releases(workspace, worker, 1 + FOR_EACH_WORKER.len()))
 }
 
+/// Checks that exactly `expected` Deployments on the hub have the image tag that a [`Change`] sets.
+pub fn check_upgraded(workspace: &Workspace, expected: usize) -> Result {
+    let listing = format!("--context {HUB} get deployments --all-namespaces --output wide");
+    let (_, deployments) = meter::run(&mut workspace.command("kubectl", &listing))?;
+    match deployments.lines().filter(|line| line.contains(":edited")).count() {
+        found if found == expected => Ok(()),
+        found => Err(format!("{found} Deployments have the new image, not {expected}").into()),
+    }
+}
+
 impl Change {
     pub fn release(self) -> &'static str {
         match self {
@@ -114,9 +126,13 @@ impl Change {
 
     /// Changes an image tag, which updates exactly one Deployment.
     pub fn edit_values(self, values: &mut Value) {
+        self.set_tag(values, "edited");
+    }
+
+    pub fn set_tag(self, values: &mut Value, tag: &str) {
         match self {
-            Change::Controller => values["kubeslice"]["controller"]["tag"] = "edited".into(),
-            Change::Worker => values["operator"]["tag"] = "edited".into(),
+            Change::Controller => values["kubeslice"]["controller"]["tag"] = tag.into(),
+            Change::Worker => values["operator"]["tag"] = tag.into(),
         }
     }
 

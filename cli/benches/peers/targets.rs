@@ -1,6 +1,9 @@
 //! The performance targets of egs, and a benchmark run's result for each.
 
-use crate::results::Tool::{Egs, HelmDryRun, Helmfile, HelmfileTemplate, OpenTofu, Scripts};
+use crate::fleet::{self, DEFAULT_PARALLELISM, LOW_PARALLELISM};
+use crate::results::Tool::{
+    Egs, HelmDryRun, Helmfile, HelmfileAndKubectl, HelmfileTemplate, KubectlApply, OpenTofu, Scripts,
+};
 use crate::results::{Backend, Change, Results, Sample, Work, range};
 use crate::{engine, journal};
 
@@ -15,33 +18,48 @@ pub struct Target {
     pub value: f64,
 }
 
-/// Returns the targets that this run has measured.
-pub fn of(results: &Results) -> Vec<Target> {
+/// Returns the targets that this run has measured. With an `old_etcd`, a server cannot answer a consistent list from
+/// its cache.
+pub fn of(results: &Results, old_etcd: bool) -> Vec<Target> {
     let seconds = |work, tool| results.seconds(work, tool);
     let share = |work, peer: Option<f64>| Some(seconds(work, Egs)? / peer?);
+    let ratio =
+        |work, peer, of: fn(&Sample) -> f64| Some(results.median(work, Egs, of)? / results.median(work, peer, of)?);
+    let time = |work, peer| ratio(work, peer, |it| it.seconds);
     let megabytes = |work| results.0.get(&(work, Egs)).map(|samples| range(samples, |it| it.memory_bytes).1 / 1e6);
     let mut targets = Vec::new();
     let mut add = |work, measure, max, value: Option<f64>| {
         targets.extend(value.map(|value| Target { work, measure, max, value }));
     };
 
-    add(Work::NoChange, "of OpenTofu's time", 0.5, share(Work::NoChange, seconds(Work::NoChange, OpenTofu)));
+    add(Work::Install, "of Helmfile's time", 0.6, time(Work::Install, Helmfile));
+    add(Work::Install, "of Helmfile's memory", 1.0, ratio(Work::Install, Helmfile, |it| it.memory_bytes));
+    add(Work::Install, "of Helmfile's requests", 1.5, ratio(Work::Install, Helmfile, |it| it.requests));
+    add(Work::InstallThreeClusters, "of the scripts' time", 0.25, time(Work::InstallThreeClusters, Scripts));
+    for work in Change::ALL.map(Work::Upgrade) {
+        add(work, "of the time of `helmfile sync`", 0.5, time(work, Helmfile));
+    }
+    add(Work::NoChange, "of OpenTofu's time", if old_etcd { 0.5 } else { 0.3 }, time(Work::NoChange, OpenTofu));
+    add(Work::Destroy, "of the time of Helmfile, then kubectl", 0.7, time(Work::Destroy, HelmfileAndKubectl));
+    add(Work::DestroyKeeping, "of Helmfile's time", 1.0, time(Work::DestroyKeeping, Helmfile));
+    let work = Work::FleetChanged { workers: fleet::SIZES[1], parallelism: DEFAULT_PARALLELISM };
+    add(work, "of the own CPU of `helmfile template`", 1.0, ratio(work, HelmfileTemplate, |it| it.cpu_seconds));
+    let [few, many] = fleet::SIZES.map(|workers| Work::FleetChanged { workers, parallelism: LOW_PARALLELISM });
+    let further = (fleet::SIZES[1] - fleet::SIZES[0]) as f64;
+    let each = megabytes(few).zip(megabytes(many)).map(|(few, many)| (many - few) / further);
+    add(many, "MB for each further worker", 4.0, each);
+    add(
+        Work::LargeManifest,
+        "of the time of `kubectl apply --server-side`",
+        0.5,
+        time(Work::LargeManifest, KubectlApply),
+    );
+
     for work in Change::ALL.map(Work::Changed) {
         let peers = seconds(work, HelmfileTemplate).zip(seconds(work, HelmDryRun)).map(|(render, run)| render + run);
         add(work, "of `helmfile template` and a server dry run", 0.5, share(work, peers));
     }
-    add(Work::Render, "of `helmfile template`", 1.0, share(Work::Render, seconds(Work::Render, HelmfileTemplate)));
-    add(Work::Install, "of Helmfile's time", 0.75, share(Work::Install, seconds(Work::Install, Helmfile)));
-    let over_its_path = results.median(Work::Install, Egs, |it| it.seconds / it.critical_path_seconds);
-    add(Work::Install, "of its critical path, planning included", 1.1, over_its_path);
-    add(
-        Work::InstallThreeClusters,
-        "of the scripts' time",
-        0.35,
-        share(Work::InstallThreeClusters, seconds(Work::InstallThreeClusters, Scripts)),
-    );
-    let faster = seconds(Work::Destroy, Helmfile).zip(seconds(Work::Destroy, OpenTofu)).map(|(a, b)| a.min(b));
-    add(Work::Destroy, "of the faster peer's time", 0.8, share(Work::Destroy, faster));
+    add(Work::Render, "of `helmfile template`", 1.0, time(Work::Render, HelmfileTemplate));
     let delay = seconds(Work::NoChangeWithLatency, Egs)
         .zip(seconds(Work::NoChange, Egs))
         .map(|(relayed, direct)| relayed - direct);

@@ -20,7 +20,7 @@ pub fn measure(bench: &Bench, releases: &[Release], results: &mut Results) -> Re
     results.add(Work::Install, Tool::OpenTofu, install);
     results.repeat(Work::NoChange, Tool::OpenTofu, || tofu("plan -detailed-exitcode"))?;
     let destroy = tofu("destroy -auto-approve")?;
-    sample::check_releases(&workspace, HUB, 0).map(|()| results.add(Work::Destroy, Tool::OpenTofu, destroy))
+    sample::check_releases(&workspace, HUB, 0).map(|()| results.add(Work::DestroyKeeping, Tool::OpenTofu, destroy))
 }
 
 fn write(workspace: &Workspace, releases: &[Release]) -> Result {

@@ -31,7 +31,7 @@ impl<'a> Workspace<'a> {
     pub fn new(bench: &'a Bench) -> Result<Workspace<'a>> {
         let workspace = Workspace { bench, folder: TempDir::with_prefix("egs-bench-")?, clusters: 0 };
         ["home", "bin"].into_iter().try_for_each(|name| fs::create_dir(workspace.path(name)))?;
-        for (name, program) in [("bin/etcd", bench.etcd()), ("bin/egs", bench.egs.clone())] {
+        for (name, program) in [("bin/etcd", bench.etcd.clone()), ("bin/egs", bench.egs.clone())] {
             let found =
                 program.canonicalize().map_err(|error| format!("cannot find {}: {error}", program.display()))?;
             std::os::unix::fs::symlink(found, workspace.path(name))?;
