@@ -75,8 +75,10 @@ fn run(cli: Cli, command: Option<&str>, ui: &Ui) -> Outcome {
     log::start(cli.log_file.as_deref(), ui)?;
     // The other arguments are not logged, because a `--var` may hold a password.
     tracing::info!(version = env!("CARGO_PKG_VERSION"), os = OS, arch = ARCH, command, "egs");
-    let runtime =
-        tokio::runtime::Runtime::new().map_err(|error| Diagnostic::error(format!("cannot start: {error}")))?;
+    // glibc keeps each thread's freed memory for that thread. Idle threads would take turns to parse large charts, and
+    // each would keep its peak, so a blocking thread ends with its task.
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_keep_alive(Duration::ZERO).build();
+    let runtime = runtime.map_err(|error| Diagnostic::error(format!("cannot start: {error}")))?;
     let (interrupts, locks) = (Arc::new(Interrupts::default()), Locks::default());
     let outcome = runtime.block_on(async {
         tokio::select! {

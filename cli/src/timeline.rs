@@ -27,7 +27,7 @@ pub struct Timings {
 struct StepTimes {
     waits_for: Vec<usize>,
     start: Duration,
-    /// When the step finished its first part, which lets the lookups that need only that part start.
+    /// When the step finished its first part, which lets the steps that need only that part start.
     written: Option<Duration>,
     /// When the step let its dependents start, while it went on to confirm its change.
     confirming: Option<Duration>,

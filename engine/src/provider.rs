@@ -407,6 +407,8 @@ pub struct Step<'a> {
     /// Whether the step may have pods evicted, including those that have started since the plan.
     pub allows_evictions: bool,
     pub progress: &'a dyn Progress,
+    /// Whether other steps may start once this one calls [`Progress::mark_written`].
+    pub has_followers: bool,
     /// An estimate of how long this step and the longest chain of steps after it take.
     pub remaining_path: Duration,
 }
@@ -424,7 +426,8 @@ pub trait Progress: Send + Sync {
 
     fn warn(&self, warning: &str);
 
-    /// Reports that the step's [`Facts::provided_on_write`] hold, although the step continues.
+    /// Reports that the step's [`Facts::provided_on_write`] hold, although the step continues. A removal reports
+    /// that only Kubernetes' own clean-up remains, so that the next removals may start.
     fn mark_written(&self);
 
     /// Returns the objects that steps waiting for this one will create on this cluster. The list is empty once those

@@ -18,6 +18,7 @@ use egs_engine::{
 };
 use egs_state::{Backend, Resource, State};
 use futures::Stream;
+use tokio::sync::Semaphore;
 
 use crate::avesha::{self, Account, Egs, lint};
 use crate::backend;
@@ -86,6 +87,11 @@ impl Kubernetes {
     /// stored there too.
     pub fn use_storage(&self, storage: &Storage) {
         self.0.storage.get_or_init(|| storage.clone());
+    }
+
+    /// Limits how many changed charts are planned at once, which bounds the memory of a plan.
+    pub fn use_parallelism(&self, parallelism: usize) {
+        self.0.chart_plans.get_or_init(|| Semaphore::new(parallelism.min(Semaphore::MAX_PERMITS)));
     }
 
     /// Returns the backend for shared state, or `None` for local state. No connection is made until the backend is

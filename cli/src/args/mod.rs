@@ -64,7 +64,7 @@ pub enum Command {
     Show(ShowArgs),
     /// Remove everything that the stack has installed
     Destroy(ExecutionArgs),
-    /// Check the config and render what is at hand, without clusters or secrets
+    /// Check the config and render its local and cached charts, without clusters or secrets
     Validate(OfflineArgs),
     /// Print the objects as YAML, without clusters and with secrets masked
     Render(RenderArgs),
@@ -86,7 +86,7 @@ pub enum Command {
     Troubleshoot(TroubleshootArgs),
     /// List the images that the config needs, or copy them to a registry
     Images(ImagesArgs),
-    /// Pack the pinned charts and manifests for an air-gapped machine, or load them there
+    /// Pack the pinned charts, manifests and git sources for an air-gapped machine, or load them there
     Bundle(BundleArgs),
     /// Inspect, edit or move the stored state
     #[command(subcommand)]
@@ -157,6 +157,9 @@ pub struct PlanningArgs {
     pub targets: Vec<String>,
     #[command(flatten)]
     pub filters: FilterArgs,
+    /// How many changed charts may be planned at once, and how many steps may run at once
+    #[arg(long, value_name = "N", default_value = "10")]
+    pub parallelism: NonZeroUsize,
     /// Show every object and every line of the diff
     #[arg(short, long)]
     pub verbose: bool,
@@ -236,7 +239,7 @@ pub struct PlanFormatArgs {
     #[arg(long, value_enum, default_value_t)]
     pub format: PlanFormat,
     /// Keep Markdown under this length; the default is GitHub's limit for a comment
-    #[arg(long, value_name = "CHARACTERS", default_value = "65536", value_parser = max_size)]
+    #[arg(long, value_name = "BYTES", default_value = "65536", value_parser = max_size)]
     pub max_size: usize,
 }
 
@@ -256,7 +259,7 @@ pub struct PlanArgs {
     #[command(flatten)]
     pub form: PlanFormatArgs,
     /// Show what this branch has changed since it forked from this ref, without clusters, state or secrets
-    #[arg(long, value_name = "GIT_REF", conflicts_with_all = ["destroy", "replace", "adopt", "sandbox", "RemovalArgs"])]
+    #[arg(long, value_name = "GIT_REF", conflicts_with_all = ["destroy", "replace", "adopt", "sandbox", "parallelism", "RemovalArgs"])]
     pub base: Option<String>,
     /// With --base, compare every environment, and show them as one plan
     #[arg(long, requires = "base")]
@@ -283,9 +286,6 @@ pub struct ExecutionArgs {
     /// Do not ask for approval
     #[arg(long)]
     pub auto_approve: bool,
-    /// How many steps may run at once
-    #[arg(long, value_name = "N", default_value = "10")]
-    pub parallelism: NonZeroUsize,
     /// Draw when each step ran, and mark the critical path
     #[arg(long)]
     pub timings: bool,

@@ -26,7 +26,7 @@ pub struct InitArgs {
     /// clusters for `kkp` [default: the hub alone]
     #[arg(long, value_name = "CONTEXTS", value_delimiter = ',', visible_aliases = ["kubecontext-list", "worker-context"])]
     pub workers: Vec<String>,
-    /// Answer one of init's questions; for EGS these are version, project and charts
+    /// Answer one of init's questions; for EGS these are version, project, charts, platform and driver
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
     pub answers: Vec<(String, String)>,
     /// Write a config for the Helm releases in this kubeconfig context

@@ -125,6 +125,7 @@ impl Run<'_> {
         let Run { stack, args, options, ui, .. } = self;
         let command = if options.destroy { "destroy" } else { "apply" };
         let writer = stack.lock(stack.config.storage(), command, &args.locking, self.locks).await?;
+        stack.provider.use_parallelism(args.planning.parallelism.get());
         let began_planning = Instant::now();
         let plan = match self.saved {
             Some(saved) => saved.plan_again(stack, options).await?,
@@ -145,7 +146,7 @@ impl Run<'_> {
 
         let (began, stop) = (Instant::now(), self.interrupts.enable_graceful_stop());
         let how = ApplyOptions {
-            parallelism: args.parallelism.get(),
+            parallelism: args.planning.parallelism.get(),
             stop: stop.clone(),
             allow_data_loss: self.allowed.data_loss,
             allow_evictions: self.allowed.evictions,

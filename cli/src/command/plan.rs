@@ -24,6 +24,7 @@ pub async fn run(layout: &Layout, args: &PlanArgs, ui: &Ui) -> Outcome {
     }
     let scope = if args.destroy { Scope::StateOnly } else { Scope::Resources };
     let stack = Stack::open(layout, &args.planning.stack, scope, ui).await?;
+    stack.provider.use_parallelism(args.planning.parallelism.get());
     stack.with_clusters(SandboxArgs::default(), live(&stack, layout, args, ui)).await
 }
 

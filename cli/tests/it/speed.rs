@@ -1,13 +1,15 @@
 //! Tests of egs's optimisations, by counts of requests and by order of events. The benchmark measures times.
 
 mod early_hooks;
+mod removals;
+mod renders;
 mod timings;
 
 use std::sync::{Arc, Mutex};
 
 use crate::support::{Project, Proxy};
 use crate::truth::{app, chart, converge, on_each_helm};
-use crate::types::{decoded, live_object, resources};
+use crate::types::{WIDGET_CRD, decoded, live_object, resources};
 
 on_each_helm!(
     rendering_runs_discovery_a_few_times_and_fetches_no_openapi_schema,
@@ -49,6 +51,26 @@ fn resources_share_their_reads_and_drift_is_still_found() {
     project.cluster("hub").delete("v1", "ConfigMap", Some(project.name()), "c");
     assert_eq!(project.plan().actions(), ["update c"]);
     converge(&project);
+}
+
+#[test]
+fn many_crds_are_read_with_one_list() {
+    let mut project = crate::types::with_namespace();
+    let [hub, _west] = project.behind_proxies();
+    chart(&project, &[&config_map("plain")]);
+    for letter in 'a'..='h' {
+        let crd =
+            WIDGET_CRD.replace("widget", &format!("widget{letter}")).replace("Widget", &format!("Widget{letter}"));
+        project.write(&format!("chart/crds/{letter}.yaml"), &crd);
+    }
+    app(&project, "");
+
+    let log = log_reads(&hub);
+    converge(&project);
+    let reads = log.lock().unwrap().clone();
+    assert!(reads.iter().any(|path| path.ends_with("/customresourcedefinitions")), "{reads:#?}");
+    assert!(!reads.iter().any(|path| path.contains("/customresourcedefinitions/")), "{reads:#?}");
+    project.destroy();
 }
 
 #[test]

@@ -76,7 +76,9 @@ impl Reporter<'_> {
             Job::Remove(position) | Job::PreRemove(position) => self.run.plan.removals[position].effects(),
             Job::Gate(_) => &[],
         };
-        Step { objects, effects, allows_evictions: self.run.allows_evictions, progress: self, remaining_path }
+        let (allows_evictions, has_followers) =
+            (self.run.allows_evictions, self.run.order.followers.contains_key(&self.job));
+        Step { objects, effects, allows_evictions, progress: self, has_followers, remaining_path }
     }
 }
 

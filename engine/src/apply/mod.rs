@@ -170,12 +170,7 @@ fn release_on(signal: Signal, run: &Run, schedule: &mut Schedule<'_, ()>) {
     match signal {
         Signal::Written(job) => {
             run.task(job).into_iter().for_each(|task| run.observer.event(Event::Written(task)));
-            run.order
-                .readers_after_write
-                .get(&job)
-                .into_iter()
-                .flatten()
-                .for_each(|reader| schedule.release(job, *reader));
+            run.order.followers.get(&job).into_iter().flatten().for_each(|next| schedule.release(job, *next));
         }
         Signal::Confirming(job) => {
             run.task(job).into_iter().for_each(|task| run.observer.event(Event::Confirming(task)));

@@ -35,8 +35,9 @@ pub(super) struct Order {
     /// For each job that has work to do, its index in `tasks`.
     pub task_of: Vec<Option<usize>>,
     pub tasks: Vec<Task>,
-    /// For each node, the lookups that wait only until it has written the objects that they read.
-    pub readers_after_write: HashMap<usize, Vec<usize>>,
+    /// For each job, the dependents that wait only for its writes: the lookups of the objects that a node writes, and
+    /// the removals after a removal.
+    pub followers: HashMap<usize, Vec<usize>>,
     /// The edges from each job of a rollout's batch to each of the next batch.
     batch_edges: HashSet<(usize, usize)>,
 }
@@ -89,7 +90,7 @@ impl Order {
             costs: vec![Duration::ZERO; jobs.len()],
             task_of: vec![None; jobs.len()],
             tasks: Vec::new(),
-            readers_after_write: readers_after_write(plan, &dag),
+            followers: readers_after_write(plan, &dag).into_iter().chain(removals_after_deletion(plan, &dag)).collect(),
             batch_edges: batch_edges(plan, &first_job).collect(),
             jobs,
             gates,
@@ -207,6 +208,22 @@ fn readers_after_write(plan: &Plan, dag: &Dag<()>) -> HashMap<usize, Vec<usize>>
         }
     }
     readers
+}
+
+/// Returns the removals that need not wait while Kubernetes finishes an earlier removal's deletions. They, and all steps
+/// after them, must only delete objects: a command or a new resource may rely on the earlier objects being gone.
+fn removals_after_deletion(plan: &Plan, dag: &Dag<()>) -> HashMap<usize, Vec<usize>> {
+    let jobs = removal_jobs(plan);
+    let with_objects =
+        jobs.iter().filter(|(address, _)| !plan.state.resources[**address].provider_data.objects.is_empty());
+    let mut only_delete = HashSet::<usize>::from_iter(with_objects.map(|(_, job)| *job));
+    for job in dag.sorted().into_iter().rev() {
+        if dag.dependents(job).any(|next| !only_delete.contains(&next)) {
+            only_delete.remove(&job);
+        }
+    }
+    let followers = |job: usize| (job, Vec::from_iter(dag.dependents(job).filter(|next| only_delete.contains(next))));
+    jobs.into_values().map(followers).filter(|(_, followers)| !followers.is_empty()).collect()
 }
 
 fn removal_jobs(plan: &Plan) -> HashMap<&String, usize> {

@@ -45,6 +45,7 @@ pub(super) struct Groups {
     by_version: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Group>>>>,
     /// The write lock is held while aggregated discovery runs, so that lookups wait for it.
     discovering: Arc<tokio::sync::RwLock<()>>,
+    version: tokio::sync::OnceCell<String>,
 }
 
 impl Groups {
@@ -197,10 +198,19 @@ impl Api {
         Ok(kinds)
     }
 
+    /// Returns the server's version, which is read once in a run.
+    pub async fn version(&self) -> Result<String, ApiError> {
+        let read = async {
+            let version = parse(&self.call(Method::GET, "/version", JSON, None).await?)?;
+            Ok(version["gitVersion"].as_str().unwrap_or_default().to_owned())
+        };
+        self.groups.version.get_or_try_init(|| read).await.cloned()
+    }
+
     pub async fn capabilities(&self) -> Result<Capabilities, ApiError> {
         let read = async |path, accept| parse(&self.call(Method::GET, path, accept, None).await?);
         let (version, core, groups) =
-            tokio::try_join!(read("/version", JSON), read("/api/v1", JSON), read("/apis", AGGREGATED))?;
+            tokio::try_join!(self.version(), read("/api/v1", JSON), read("/apis", AGGREGATED))?;
         let text = |json: &Json| json.as_str().unwrap_or_default().to_owned();
         let mut api_versions = vec!["v1".to_owned()];
         api_versions.extend(each(&core["resources"]).filter_map(served).map(|(kind, _)| format!("v1/{kind}")));
@@ -218,7 +228,7 @@ impl Api {
                 api_versions.push(name);
             }
         }
-        Ok(Capabilities { version: text(&version["gitVersion"]), api_versions })
+        Ok(Capabilities { version, api_versions })
     }
 }
 

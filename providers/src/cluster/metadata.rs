@@ -13,6 +13,8 @@ use crate::object;
 
 /// Below this number of objects of one kind, getting each is cheaper than listing the kind.
 const MIN_OBJECTS_TO_LIST: usize = 3;
+/// The same for CRDs, outside a plan. With an old etcd, the server decodes every schema of the cluster to list them.
+const MIN_CRDS_TO_LIST: usize = 8;
 
 /// Returns the live metadata of each object, in order. The entry is `None` if the object is missing or terminating.
 pub(crate) async fn get_metadata(api: &Api, objects: &[Object]) -> Result<Vec<Option<Json>>, Diagnostic> {
@@ -52,9 +54,9 @@ fn list_query(object: &Object) -> Query {
 async fn get_same_kind<'a>(api: &Api, same_kind: Vec<&'a Object>) -> Result<Vec<(&'a Object, Json)>, Diagnostic> {
     let Some(first) = same_kind.first() else { return Ok(Vec::new()) };
     let first = &api.as_served(first).await.map_err(|error| error.on("read", first))?;
-    // To list CRDs the server decodes every schema, which pays off only while planning, when the list is cached and
-    // shared.
-    let should_list = same_kind.len() >= MIN_OBJECTS_TO_LIST && (api.is_planning() || !object::is_crd(first));
+    // While planning, a list is cached and shared.
+    let is_costly = object::is_crd(first) && !api.is_planning();
+    let should_list = same_kind.len() >= if is_costly { MIN_CRDS_TO_LIST } else { MIN_OBJECTS_TO_LIST };
     if should_list || api.has_index(&list_query(first)) {
         match api.metadata_index(&list_query(first)).await {
             Ok(index) => return Ok(same_kind.into_iter().filter_map(|it| Some((it, index.get(&it.name)?))).collect()),

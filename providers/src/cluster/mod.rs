@@ -109,6 +109,20 @@ pub(crate) struct Listing {
     next: Option<String>,
 }
 
+impl Listing {
+    fn of(mut list: Json, query: &Query) -> Listing {
+        let version = list["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
+        let next = list["metadata"]["continue"].as_str().filter(|token| !token.is_empty()).map(str::to_owned);
+        let mut items = list.get_mut("items").and_then(Json::as_array_mut).map(std::mem::take).unwrap_or_default();
+        // The list items of a built-in kind have no `apiVersion` or `kind`.
+        for item in items.iter_mut().filter_map(Json::as_object_mut) {
+            item.insert("apiVersion".into(), query.api_version.as_str().into());
+            item.insert("kind".into(), query.kind.as_str().into());
+        }
+        Listing { items, version, next }
+    }
+}
+
 /// Options for deleting an object.
 #[derive(Default)]
 pub(crate) struct DeleteOptions<'a> {
@@ -146,6 +160,11 @@ impl Api {
     /// Gets an object. Returns `None` if the object or its kind does not exist.
     pub async fn get(&self, object: &Object) -> Result<Option<Json>, ApiError> {
         absent_as_none(self.on_object(Method::GET, object, &[], JSON, None).await)
+    }
+
+    /// Like [`Api::get`], for a read that a plan makes only once, and whose response it need not keep.
+    pub async fn get_uncached(&self, object: &Object) -> Result<Option<Json>, ApiError> {
+        absent_as_none(async { self.read_uncached(self.path_of(object).await?, JSON).await }.await)
     }
 
     pub async fn metadata(&self, object: &Object) -> Result<Option<Json>, ApiError> {
@@ -212,16 +231,14 @@ impl Api {
 
     async fn listing(&self, query: &Query, parameters: &[(&str, String)], accept: &str) -> Result<Listing, ApiError> {
         let path = self.path(query, None, parameters).await?;
-        let mut list = parse(&self.call(Method::GET, &path, accept, None).await?)?;
-        let version = list["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
-        let next = list["metadata"]["continue"].as_str().filter(|token| !token.is_empty()).map(str::to_owned);
-        let mut items = list.get_mut("items").and_then(Json::as_array_mut).map(std::mem::take).unwrap_or_default();
-        // The list items of a built-in kind have no `apiVersion` or `kind`.
-        for item in items.iter_mut().filter_map(Json::as_object_mut) {
-            item.insert("apiVersion".into(), query.api_version.as_str().into());
-            item.insert("kind".into(), query.kind.as_str().into());
-        }
-        Ok(Listing { items, version, next })
+        Ok(Listing::of(parse(&self.call(Method::GET, &path, accept, None).await?)?, query))
+    }
+
+    async fn read_uncached(&self, path: String, accept: &'static str) -> Result<Json, ApiError> {
+        let mut request = ApiRequest::get(path);
+        request.headers.insert(header::ACCEPT, HeaderValue::from_static(accept));
+        let response = self.transport.exchange(&request).await?;
+        response.error().map_or_else(|| parse(&String::from_utf8_lossy(&response.body)), Err)
     }
 
     async fn on_object(

@@ -1,9 +1,8 @@
 //! Reads a long list one page at a time, so that its size does not decide how much memory egs needs.
 
-use http::{HeaderValue, header};
 use serde_json::Value as Json;
 
-use super::{Api, ApiError, ApiRequest, JSON, Query, absent_as_none};
+use super::{Api, ApiError, JSON, Query, absent_as_none};
 
 const PAGE_SIZE: usize = 250;
 
@@ -21,20 +20,13 @@ impl Api {
             let mut parameters = query.parameters();
             parameters.extend(fields.map(|fields| ("fieldSelector", fields.to_owned())));
             parameters.extend([("limit", PAGE_SIZE.to_string())].into_iter().chain(next));
-            let Some(page) = absent_as_none(self.page(query, &parameters).await)? else { return Ok(kept) };
+            let page = async { self.read_uncached(self.path(query, None, &parameters).await?, JSON).await };
+            let Some(page) = absent_as_none(page.await)? else { return Ok(kept) };
             kept.extend(crate::object::each(&page["items"]).filter_map(&mut keep));
             match page["metadata"]["continue"].as_str().filter(|token| !token.is_empty()) {
                 Some(token) => next = Some(("continue", token.to_owned())),
                 None => return Ok(kept),
             }
         }
-    }
-
-    async fn page(&self, query: &Query, parameters: &[(&str, String)]) -> Result<Json, ApiError> {
-        let mut request = ApiRequest::get(self.path(query, None, parameters).await?);
-        request.headers.insert(header::ACCEPT, HeaderValue::from_static(JSON));
-        let response = self.transport.exchange(&request).await?;
-        response.error().map_or(Ok(()), Err)?;
-        serde_json::from_slice(&response.body).map_err(|_| ApiError::unreachable("its answer is not JSON"))
     }
 }

@@ -8,7 +8,8 @@ use serde_json::Value as Json;
 use tokio::task::JoinSet;
 
 use super::discovery::AGGREGATED;
-use super::{Api, ApiError, Query, Scan};
+use super::{Api, ApiError, Listing, METADATA_LIST, Query, Scan};
+use crate::object::Packed;
 use crate::os::once::OnceMap;
 
 /// A larger response, such as a Helm release record, has only one reader, so caching it would waste memory.
@@ -27,13 +28,12 @@ pub(super) struct ReadCache {
     prefetch_tasks: Mutex<JoinSet<()>>,
 }
 
-/// The metadata of all objects of one kind and namespace, by name. It is kept as JSON text, which takes a tenth of the
-/// memory.
-pub(crate) struct MetadataIndex(HashMap<String, String>);
+/// The metadata of all objects of one kind and namespace, by name.
+pub(crate) struct MetadataIndex(HashMap<String, Packed<Json>>);
 
 impl MetadataIndex {
     pub fn get(&self, name: &str) -> Option<Json> {
-        serde_json::from_str(self.0.get(name)?).ok()
+        self.0.get(name).map(Packed::unpack)
     }
 }
 
@@ -86,9 +86,10 @@ impl Api {
     }
 
     pub async fn metadata_index(&self, query: &Query) -> Result<Arc<MetadataIndex>, ApiError> {
-        let entry = |live: Json| Some((live["metadata"]["name"].as_str()?.to_owned(), live.to_string()));
+        let entry = |live: Json| Some((live["metadata"]["name"].as_str()?.to_owned(), Packed::new(&live)));
         let list = async {
-            Ok(Arc::new(MetadataIndex(self.list_metadata(query).await?.into_iter().filter_map(entry).collect())))
+            let list = self.read_uncached(self.path(query, None, &query.parameters()).await?, METADATA_LIST).await?;
+            Ok(Arc::new(MetadataIndex(Listing::of(list, query).items.into_iter().filter_map(entry).collect())))
         };
         match self.cache() {
             Some(cache) => cache.indexes.keep(query.clone(), list).await,

@@ -18,6 +18,8 @@ const RANDOM: [&str; 10] = [
 ];
 const RANDOM_PREFIXES: [&str; 3] = ["rand", "genSelfSigned", "genSigned"];
 
+/// The functions whose result changes with the time zone of a time that is piped to them.
+const KEEP_LOCAL_TIME: [&str; 6] = ["date", "quote", "squote", "toString", "b64enc", "sha256sum"];
 const HAS_API: &str = "APIVersions.Has";
 /// The uses of `.Capabilities` that egs can answer with flags, without letting Helm query the cluster.
 const SIMPLE_CAPABILITIES: [&str; 4] = [
@@ -32,8 +34,12 @@ const SIMPLE_CAPABILITIES: [&str; 4] = [
 pub(crate) struct TemplateFeatures {
     pub uses_random: bool,
     pub uses_clock: bool,
-    /// Whether a random or clock function is used on a line that may set an object's name.
-    pub has_varying_names: bool,
+    /// Whether the clock is used in a way that the time zone may not affect, as in `now | unixEpoch`.
+    pub uses_absolute_time: bool,
+    /// Whether a random function is used on a line that may set an object's name.
+    pub has_random_names: bool,
+    /// The same for a clock function.
+    pub has_timed_names: bool,
     pub looks_up: bool,
     pub looks_up_secrets: bool,
     pub uses_revision: bool,
@@ -57,7 +63,8 @@ impl TemplateFeatures {
         let mut before = pieces.next().unwrap_or_default();
         for piece in pieces {
             let action = piece.split("}}").next().unwrap_or_default();
-            if !action.trim_start_matches(['-', ' ']).starts_with("/*") {
+            let action = without_leading_raw_string(action.trim_start_matches(['-', ' ']));
+            if !action.starts_with("/*") {
                 self.scan_action(action, before.rsplit('\n').next().unwrap_or_default());
             }
             before = if piece.contains('\n') { piece } else { before };
@@ -71,8 +78,10 @@ impl TemplateFeatures {
         let is_clock = words().any(|word| word == "now" || word == "ago");
         self.uses_random |= is_random;
         self.uses_clock |= is_clock;
-        self.has_varying_names |=
-            (is_random || is_clock) && [line, action].iter().any(|text| text.to_lowercase().contains("name"));
+        self.uses_absolute_time |= is_clock && !prints_local_time(action);
+        let may_name = || [line, action].iter().any(|text| text.to_lowercase().contains("name"));
+        self.has_random_names |= is_random && may_name();
+        self.has_timed_names |= is_clock && may_name();
         if words().any(|word| word == "lookup") {
             self.looks_up = true;
             // A kind that is not a string literal may be Secret.
@@ -94,6 +103,19 @@ impl TemplateFeatures {
     pub fn varies(&self) -> bool {
         self.uses_random || self.uses_clock
     }
+}
+
+/// Whether the action is `now`, piped only through [`KEEP_LOCAL_TIME`].
+fn prints_local_time(action: &str) -> bool {
+    let mut commands = action.trim_end_matches(['-', ' ']).split('|').map(str::trim);
+    let keeps_it = |command: &str| KEEP_LOCAL_TIME.contains(&command.split(' ').next().unwrap_or_default());
+    commands.next() == Some("now") && commands.all(keeps_it)
+}
+
+/// Drops the raw string with which an action begins. Charts quote whole dashboards that way, whose text holds words
+/// such as `now` and `values`.
+fn without_leading_raw_string(action: &str) -> &str {
+    action.strip_prefix('`').map_or(action, |rest| rest.split_once('`').map_or("", |(_, after)| after))
 }
 
 /// Rewrites a template so that `.Capabilities.APIVersions.Has` is false for each of `apis`, by asking for a name that
@@ -125,8 +147,19 @@ mod tests {
     fn only_calls_count() {
         assert!(!features("now: {{ .Values.now }} {{/* randAlpha */}} {{ $now }} lookup").varies());
         assert!(features("a: {{ now | quote }}").uses_clock);
-        assert!(!features("name: a\nb: {{ randAlpha 5 }}").has_varying_names);
-        assert!(features("x\n  name: {{ .Release.Name }}-{{ randAlpha 5 | lower }}").has_varying_names);
+        assert!(!features("name: a\nb: {{ randAlpha 5 }}").has_random_names);
+        assert!(features("x\n  name: {{ .Release.Name }}-{{ randAlpha 5 | lower }}").has_random_names);
+        assert!(!features(r#"{{`{"name": "a", "from": "now-1h", "values": []}`}}"#).varies());
+        assert!(features("{{ `a` | cat (randAlpha 5) }}").varies() && features("{{ tpl `{{ now }}` . }}").varies());
+        for local in ["now", "now | quote | sha256sum", r#"now | date "2006-01-02T15:04:05Z" | quote -"#] {
+            let found = features(&format!("at: {{{{ {local} }}}}"));
+            assert!(found.uses_clock && !found.uses_absolute_time, "{local}");
+        }
+        for absolute in ["now | unixEpoch", "$at := now", "(now).Unix", r#"dateInZone "05" (now) "UTC""#, "ago .at"] {
+            assert!(features(&format!("at: {{{{ {absolute} }}}}")).uses_absolute_time, "{absolute}");
+        }
+        assert!(features("name: job-{{ now | unixEpoch }}").has_timed_names);
+        assert!(!features("name: {{ randAlpha 5 }}\nat: {{ now }}").has_timed_names);
         assert!(features(r#"{{ lookup "v1" $kind "" "" }}"#).looks_up_secrets);
         assert!(features("{{ lookup\n\"v1\" $kind $namespace $name }}").looks_up_secrets);
         assert!(!features(r#"{{ lookup "v1" "Node" "" "" }}"#).looks_up_secrets);

@@ -38,7 +38,7 @@ pub(crate) use order::install_position;
 pub(crate) use package::Package;
 pub(crate) use pull::Remote;
 use relay::Relay;
-pub(crate) use release::{LatestRevision, Record, Revision, RevisionStatus, Status};
+pub(crate) use release::{LatestRevision, PackedRevision, Record, Revision, RevisionStatus, Status};
 pub(crate) use render::{Mode, RenderRequest, Rendered};
 pub(crate) use values_index::UnknownKey;
 
@@ -47,9 +47,9 @@ use crate::os::tools::{Tool, Tools};
 
 const OLDEST: (u32, u32) = (3, 15);
 const FIRST_WITH_TAKE_OWNERSHIP: (u32, u32) = (3, 17);
-/// The `GOGC` setting for Helm, which runs briefly and allocates a lot. With Go's default, it spends a third of its
-/// time on garbage collection.
-const GC_PERCENT: &str = "400";
+/// The `GOGC` setting for Helm, which runs briefly and allocates a lot. With Go's default, it spends up to a third of
+/// its time on garbage collection. A higher setting costs memory, and saves little more.
+const GC_PERCENT: &str = "200";
 const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The Helm executable that egs uses, and what its version supports.

@@ -124,7 +124,7 @@ impl Rendered {
 }
 
 /// How much access to the cluster Helm has while it renders.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Mode {
     /// `helm template` without a connection. Helm is given the cluster's APIs in addition to its built-in ones, and
     /// `lookup` finds nothing.
@@ -146,7 +146,7 @@ impl Helm {
         let render = |mode| self.render_in_mode(Some(api), request, mode);
         // `--kube-version` drops a vendor's suffix, which can be the very reason why the chart refuses the cluster.
         if request.package.kube_version.is_some()
-            && api.capabilities().await?.version.contains('-')
+            && api.version().await?.contains('-')
             && let Err(error) = render(Mode::ServerSide).await
             && is_incompatible(&error)
         {
@@ -308,7 +308,7 @@ impl Helm {
 /// Whether the chart would see a wrong version through `--kube-version`, which drops a vendor suffix as in
 /// `v1.30.4-eks-a737599`.
 async fn loses_version_suffix(api: &Api, features: &TemplateFeatures) -> Result<bool, Diagnostic> {
-    Ok(features.uses_kube_version && api.capabilities().await?.version.contains(['-', '+']))
+    Ok(features.uses_kube_version && api.version().await?.contains(['-', '+']))
 }
 
 #[cfg(test)]

@@ -9,8 +9,8 @@ use std::time::SystemTime;
 use tempfile::NamedTempFile;
 
 const DAY: u64 = 86_400;
-/// The offset from UTC in seconds. No real time zone has these minutes.
-const SHIFT: i32 = 13 * 3600 + 37 * 60;
+/// The offset from UTC in seconds. No real time zone has these minutes and seconds.
+const SHIFT: i32 = 13 * 3600 + 37 * 60 + 29;
 
 /// Writes a time zone in which the date now differs from the date in UTC, in the TZif format of RFC 8536.
 pub(super) fn with_other_date() -> io::Result<NamedTempFile> {

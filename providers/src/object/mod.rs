@@ -12,6 +12,7 @@ mod key;
 mod managed_platform;
 mod metadata;
 mod owner;
+mod packed;
 mod patches;
 mod quotes;
 mod readiness;
@@ -23,6 +24,7 @@ use egs_engine::provider::ObjectChange;
 use egs_engine::{Action, Diagnostic};
 use egs_state::Object;
 use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 pub(crate) use error::{ApiError, ErrorKind, root_cause};
@@ -34,6 +36,7 @@ pub(crate) use owner::{
     CRDS_MANAGER_PREFIX, HELM_MANAGER, Owner, OwnerRef, PATCH_MANAGER_PREFIX, Release, STACK_MANAGER_PREFIX,
     is_applied_by, owner_of, owner_refs, release_of, without_owner_managers, without_owner_markers,
 };
+pub(crate) use packed::Packed;
 pub(crate) use patches::{PatchOutcome, Patches};
 pub(crate) use quotes::{scrubbed, without_quoted_objects};
 pub(crate) use readiness::{
@@ -48,7 +51,7 @@ pub(crate) use secret::{check_secret_data, with_string_data_merged};
 pub(crate) const PLACEHOLDER: &str = "knownafterapply0";
 
 /// A desired object: its reference and the body that is to be written.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Desired {
     pub object: Object,
     pub body: Json,

@@ -11,7 +11,7 @@ use crate::backend::secret::{self, CommandOutputs};
 use crate::sync::Extensions;
 use egs_engine::{Diagnostic, SecretSource, Source, Storage};
 use futures::future::BoxFuture;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 
 use super::git::GitModules;
 use crate::backend::stack_record::KeyStore;
@@ -29,6 +29,9 @@ pub(crate) struct RunContext {
     pub lock: Lock,
     /// Where the state is stored. If unset, the state is local.
     pub storage: OnceLock<Storage>,
+    /// Limits how many changed charts are planned at once, since each holds its renders meanwhile. If unset, there is
+    /// no limit.
+    pub chart_plans: OnceLock<Semaphore>,
     /// The number of clusters that this run has connected to.
     pub clusters_reached: AtomicUsize,
     /// The local charts that were opened, by path.
@@ -56,6 +59,7 @@ impl RunContext {
             extensions,
             helm: OnceCell::new(),
             storage: OnceLock::new(),
+            chart_plans: OnceLock::new(),
             clusters_reached: AtomicUsize::new(0),
             local_charts: OnceMap::default(),
             remote_charts: OnceMap::default(),

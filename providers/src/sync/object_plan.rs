@@ -162,7 +162,7 @@ impl ObjectPlanner<'_> {
         let live = match target.presence {
             Presence::Absent | Presence::Transient => None,
             _ => {
-                let read = async { self.api.get(&self.api.as_served(&object).await?).await };
+                let read = async { self.api.get_uncached(&self.api.as_served(&object).await?).await };
                 read.await.map_err(|error| error.on("read", &object))?
             }
         };

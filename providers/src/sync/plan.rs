@@ -103,12 +103,15 @@ pub(crate) async fn plan_sync(
     for targets in [definitions, others] {
         let plans: Vec<_> =
             targets.into_iter().map(|target| ObjectPlan::with_server_warnings(planner.plan(target))).collect();
-        let plans: Vec<ObjectPlan> = stream::iter(plans).buffered(CALLS_AT_ONCE).try_collect().await?;
-        let same_rules = plans.iter().filter(|it| keeps_validation_rules(&it.live["spec"], &it.after["spec"]));
-        planner
-            .kinds_with_same_rules
-            .extend(same_rules.filter_map(|it| Some(CrdInfo::of(&it.target.desired)?.group_kind())));
-        plans.into_iter().for_each(|plan| sync_plan.add(plan, request, options));
+        // Each plan is added at once, since it holds up to three copies of its object.
+        let (mut plans, mut same_rules) = (stream::iter(plans).buffered(CALLS_AT_ONCE), Vec::new());
+        while let Some(plan) = plans.try_next().await? {
+            let definition = CrdInfo::of(&plan.target.desired);
+            same_rules.extend(definition.filter(|_| keeps_validation_rules(&plan.live["spec"], &plan.after["spec"])));
+            sync_plan.add(plan, request, options);
+        }
+        drop(plans);
+        planner.kinds_with_same_rules.extend(same_rules.iter().map(CrdInfo::group_kind));
         planner.changing_kinds.extend(sync_plan.affects.iter().cloned().map(Fact::id));
     }
     // A hook, a pod or a custom resource of this same step may still install a missing CRD. That is too late for the

@@ -4,12 +4,13 @@
 use std::borrow::Cow;
 
 use egs_engine::Value;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::migrate::has_update_entry;
 use crate::cluster::{Verb, Write};
 use crate::object::diff::{self, Masks, MergeMode, Owners, Pattern, PriorState};
-use crate::object::{self, Desired};
+use crate::object::{self, Desired, Packed};
 
 /// A desired object, with all that is needed to plan and write it.
 #[derive(Clone)]
@@ -47,7 +48,7 @@ pub(crate) enum Presence {
 }
 
 /// What egs or Helm last wrote for the object.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum LastApplied {
     /// The object has not been written before.
     Nothing,
@@ -219,6 +220,47 @@ impl Target {
     pub(super) fn write(&self, verb: Verb, body: Json) -> Write<'_> {
         let is_strict = self.is_strict && !matches!(self.last_applied, LastApplied::Same);
         Write { verb, manager: &self.manager, body, is_strict }
+    }
+}
+
+/// A target whose bodies are kept as text, from its plan until its write.
+pub(super) struct PackedTarget {
+    /// The target without its bodies.
+    rest: Target,
+    bodies: Packed<(Json, LastApplied, Vec<Json>)>,
+}
+
+impl PackedTarget {
+    pub fn new(mut rest: Target) -> PackedTarget {
+        let last_applied = std::mem::replace(&mut rest.last_applied, LastApplied::Nothing);
+        let bodies = (rest.desired.body.take(), last_applied, std::mem::take(&mut rest.failed_objects));
+        PackedTarget { rest, bodies: Packed::new(&bodies) }
+    }
+
+    pub fn unpack(&self) -> Target {
+        let mut target = self.rest.clone();
+        (target.desired.body, target.last_applied, target.failed_objects) = self.bodies.unpack();
+        target
+    }
+
+    pub fn object(&self) -> &egs_state::Object {
+        &self.rest.desired.object
+    }
+
+    pub fn presence(&self) -> Presence {
+        self.rest.presence
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.rest.origin
+    }
+
+    pub fn method(&self) -> Method {
+        self.rest.method
+    }
+
+    pub fn manager(&self) -> &str {
+        &self.rest.manager
     }
 }
 

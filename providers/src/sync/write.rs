@@ -10,17 +10,23 @@ use serde_json::Value as Json;
 use super::migrate::{has_update_entry, migrate};
 use super::object_plan::ObjectPlan;
 use super::repair::Repair;
-use super::target::{Method, Origin, Target};
+use super::target::{Method, Origin, PackedTarget, Target};
 use crate::cluster::{Api, ApiError, ErrorKind, Waiter, with_warnings};
-use crate::object;
 use crate::object::diff::{self, MergeMode, Pattern};
+use crate::object::{self, CrdInfo, each};
 
 /// The part of an object's plan that is needed to write the object.
 pub(super) struct PlannedWrite {
     /// The desired object, and how it is written.
-    pub target: Target,
+    pub target: PackedTarget,
     /// The planned action, or `None` for an object of a Helm release that has no planned change.
     pub action: Option<Action>,
+    /// Whether neither the plan nor an earlier write calls for this one, so that an unchanged object needs none.
+    pub is_idle: bool,
+    /// The kind that the object defines, if it is a CRD.
+    pub definition: Option<CrdInfo>,
+    /// The API groups whose admission changes once the object is written.
+    pub affected_groups: BTreeSet<String>,
     /// The fields that the write leaves at their live values.
     preserved: Vec<Pattern>,
     /// Whether the write takes values from the live object, which must then be read first.
@@ -67,11 +73,15 @@ impl PlannedWrite {
     fn new(plan: &ObjectPlan, action: Option<Action>) -> PlannedWrite {
         let ObjectPlan { target, live, change, preserved, repair, expansion, .. } = plan;
         let body = &target.desired.body;
-        let mut planned = PlannedWrite {
-            target: target.clone(),
+        PlannedWrite {
+            target: PackedTarget::new(target.clone()),
             action,
+            is_idle: action.is_none() && !target.may_drop_fields(),
+            definition: CrdInfo::of(&target.desired),
+            affected_groups: action.iter().flat_map(|action| affected_groups(target, *action)).collect(),
             preserved: preserved.clone(),
-            keeps_live_values: !preserved.is_empty() || object::with_platform_items(body.clone(), live) != *body,
+            keeps_live_values: !preserved.is_empty()
+                || (!live.is_null() && object::with_platform_items(body.clone(), live) != *body),
             secrets: target.secrets(live),
             shown_warnings: change.is_some().then(|| plan.server_warnings.clone()),
             repair: repair.clone().filter(|_| action.is_some_and(|action| action != Action::Replace)),
@@ -81,31 +91,21 @@ impl PlannedWrite {
                 && (expansion.keeps_pods || !object::deletes_its_pvcs(live)))
             .then(|| diff::content(live)),
             version: live["metadata"].get("resourceVersion").cloned(),
-            paths: BTreeSet::new(),
-        };
-        planned.paths = planned.differing_paths(live);
-        planned
+            paths: differing_paths(target, preserved, live),
+        }
     }
 
     pub fn object(&self) -> &Object {
-        &self.target.desired.object
+        self.target.object()
     }
 
     fn hide(&self, error: Diagnostic) -> Diagnostic {
         egs_engine::scrub(error, &self.secrets)
     }
 
-    fn differing_paths(&self, live: &Json) -> BTreeSet<String> {
-        if live.is_null() {
-            return BTreeSet::new();
-        }
-        let after = self.target.applied_to(live, &self.preserved, MergeMode::Predicted);
-        diff::changes(live, &after, &self.target.masks, "").into_iter().map(|field| field.path).collect()
-    }
-
     /// Returns the fields that someone has edited since the plan, and that the write would overwrite.
     pub fn edited_paths(&self, live: &Json) -> Vec<String> {
-        Vec::from_iter(&self.differing_paths(live) - &self.paths)
+        Vec::from_iter(&differing_paths(&self.target.unpack(), &self.preserved, live) - &self.paths)
     }
 
     async fn send(&self, api: &Api, target: &Target, is_new: bool) -> Result<Json, ApiError> {
@@ -124,9 +124,10 @@ impl PlannedWrite {
     }
 
     async fn attempt(&self, api: &Api, is_new: bool) -> Result<Json, ApiError> {
-        match self.send(api, &self.target, is_new).await {
+        let target = self.target.unpack();
+        match self.send(api, &target, is_new).await {
             // The plan could not always dry-run this write, so the fallback to a client-side patch is needed here too.
-            Err(error) if error.kind() == ErrorKind::Invalid => match self.target.client_side() {
+            Err(error) if error.kind() == ErrorKind::Invalid => match target.client_side() {
                 Some(target) => self.send(api, &target, false).await,
                 None => Err(error),
             },
@@ -138,8 +139,8 @@ impl PlannedWrite {
     /// Migrates Helm 3's managed fields to server-side apply. Takes and returns the object's metadata. If admission
     /// control rejects the migration, the object stays as Helm 3 left it, which both egs and Helm can handle.
     pub async fn migrated(&self, api: &Api, live: Json) -> Result<Json, ApiError> {
-        let Target { method, manager, .. } = &self.target;
-        if *method != Method::Apply || !has_update_entry(&live, manager) {
+        let manager = self.target.manager();
+        if self.target.method() != Method::Apply || !has_update_entry(&live, manager) {
             return Ok(live);
         }
         match migrate(api, self.object(), manager).await {
@@ -152,9 +153,8 @@ impl PlannedWrite {
     /// apply's entry.
     async fn repair(&self, api: &Api, repair: &Repair) -> Result<(), ApiError> {
         let Some(live) = api.get(self.object()).await? else { return Ok(()) };
-        api.write(self.object(), &repair.patch(&self.target, &live, &self.preserved).at_version_of(&live))
-            .await
-            .map(drop)
+        let target = self.target.unpack();
+        api.write(self.object(), &repair.patch(&target, &live, &self.preserved).at_version_of(&live)).await.map(drop)
     }
 
     /// Writes the object, and returns its metadata. An object that turns out to be terminating is created again once it
@@ -185,6 +185,23 @@ impl PlannedWrite {
             is_new = true;
         }
     }
+}
+
+fn differing_paths(target: &Target, preserved: &[Pattern], live: &Json) -> BTreeSet<String> {
+    if live.is_null() {
+        return BTreeSet::new();
+    }
+    let after = target.applied_to(live, preserved, MergeMode::Predicted);
+    diff::changes(live, &after, &target.masks, "").into_iter().map(|field| field.path).collect()
+}
+
+/// Returns the API groups that a webhook configuration matches, or that get a new schema from a CRD.
+fn affected_groups(target: &Target, action: Action) -> impl Iterator<Item = String> {
+    let body = &target.desired.body;
+    let rules = each(&body["webhooks"]).flat_map(|webhook| each(&webhook["rules"]));
+    let is_new_schema = object::is_crd(&target.desired.object) && action != Action::Create;
+    let defined = is_new_schema.then_some(&body["spec"]["group"]);
+    rules.flat_map(|rule| each(&rule["apiGroups"])).chain(defined).filter_map(Json::as_str).map(str::to_owned)
 }
 
 /// Whether a replaced object can be recreated from its old body. A Job or a Pod would run again, and an empty PVC would

@@ -11,12 +11,12 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 
 use super::prune::Pruner;
-use super::target::{Presence, Target};
+use super::target::{Origin, Presence};
 use super::write::PlannedWrite;
 use super::{adoption, expansion};
 use crate::cluster::{Api, CALLS_AT_ONCE, Verb, Waiter, Write, get_metadata};
 use crate::helm::install_position;
-use crate::object::{self, each};
+use crate::object::{self, CrdInfo, each};
 use crate::os::words::join_limited;
 
 /// How long to wait after writing a webhook configuration or a CRD's new schema. The API server learns of these through
@@ -32,10 +32,18 @@ pub(crate) struct WriteSet {
 }
 
 impl WriteSet {
-    /// Removes and returns the writes whose targets match `is_wanted`.
-    pub fn split_off(&mut self, is_wanted: impl Fn(&Target) -> bool) -> WriteSet {
-        let writes = self.writes.extract_if(.., |planned| is_wanted(&planned.target)).collect();
-        WriteSet { writes, pruner: self.pruner.clone() }
+    /// Removes and returns the writes of the objects that come from `origin`.
+    pub fn split_off(&mut self, origin: Origin) -> WriteSet {
+        self.extract(|planned| planned.target.origin() == origin)
+    }
+
+    /// Removes and returns the writes of the CRDs that define any of `objects`.
+    pub fn split_off_crds_of(&mut self, objects: &[Object]) -> WriteSet {
+        self.extract(|planned| planned.definition.iter().any(|crd| objects.iter().any(|object| crd.defines(object))))
+    }
+
+    fn extract(&mut self, is_wanted: impl Fn(&PlannedWrite) -> bool) -> WriteSet {
+        WriteSet { writes: self.writes.extract_if(.., |it| is_wanted(it)).collect(), pruner: self.pruner.clone() }
     }
 
     pub fn only_changes(mut self) -> WriteSet {
@@ -47,8 +55,18 @@ impl WriteSet {
         self.writes.is_empty()
     }
 
-    pub fn targets(&self) -> impl Iterator<Item = &Target> {
-        self.writes.iter().map(|planned| &planned.target)
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.writes.iter().map(PlannedWrite::object)
+    }
+
+    /// Returns the objects that did not exist when they were planned.
+    pub fn absent_objects(&self) -> impl Iterator<Item = &Object> {
+        self.writes.iter().filter(|planned| planned.target.presence() == Presence::Absent).map(PlannedWrite::object)
+    }
+
+    /// Returns the kinds that the set's CRDs define.
+    pub fn definitions(&self) -> impl Iterator<Item = &CrdInfo> {
+        self.writes.iter().filter_map(|planned| planned.definition.as_ref())
     }
 
     /// Fails if a write would overwrite an edit that was made after the plan, and so was never shown.
@@ -58,7 +76,7 @@ impl WriteSet {
             let what = match live {
                 LiveState::Unchanged(_) => continue,
                 LiveState::Gone
-                    if planned.action == Some(Action::Replace) || object::expires(&planned.target.desired) =>
+                    if planned.action == Some(Action::Replace) || object::expires(&planned.target.unpack().desired) =>
                 {
                     continue;
                 }
@@ -74,15 +92,17 @@ impl WriteSet {
     /// Returns the Services that the step deletes and that hold a node port which one of the written Services needs.
     async fn services_holding_node_ports(&self, api: &Api, step: &Step<'_>) -> Result<Vec<Object>, Diagnostic> {
         let is_service = |object: &Object| object.api_version == "v1" && object.kind == "Service";
-        let services = self.targets().filter(|target| is_service(&target.desired.object));
-        let bodies = Vec::from_iter(services.map(|it| &it.desired.body).filter(|it| node_ports(it).next().is_some()));
+        let services = self.writes.iter().filter(|planned| is_service(planned.object()));
+        let bodies = Vec::from_iter(
+            services.map(|it| it.target.unpack().desired.body).filter(|it| node_ports(it).next().is_some()),
+        );
         let deletions = step.objects.iter().filter(|change| change.action == Action::Delete && !change.indirect);
         let mut found = Vec::new();
         for object in deletions.map(|change| &change.object).filter(|it| is_service(it) && !bodies.is_empty()) {
             let Some(live) = api.get(object).await.map_err(|error| error.on("read", object))? else { continue };
             // A Service that has moved to another release in this run is no longer deleted.
             let own = bodies.iter().filter(|body| object::release_of(body) == object::release_of(&live));
-            if own.flat_map(|body| node_ports(body)).any(|port| node_ports(&live).any(|held| held == port)) {
+            if own.flat_map(node_ports).any(|port| node_ports(&live).any(|held| held == port)) {
                 found.push(object.clone());
             }
         }
@@ -100,8 +120,9 @@ impl WriteSet {
         let replaced = self.pruner.recheck(api, step.objects, goes_first, waiter).await?;
         for planned in &self.writes {
             let object = planned.object();
-            if planned.target.presence == Presence::Taken {
-                let take_over = || adoption::take_over(api, object, &planned.target.desired.body);
+            if planned.target.presence() == Presence::Taken {
+                let body = planned.target.unpack().desired.body;
+                let take_over = || adoption::take_over(api, object, &body);
                 waiter.retry("take over", object, take_over).await?;
             }
             for (claim, size) in &planned.claims {
@@ -128,7 +149,7 @@ impl WriteSet {
             self.writes.iter().filter_map(|planned| Some((planned, planned.replaced_body.clone()?)))
         {
             let write =
-                Write { verb: Verb::Create, manager: &planned.target.manager, body: replaced_body, is_strict: false };
+                Write { verb: Verb::Create, manager: planned.target.manager(), body: replaced_body, is_strict: false };
             restored.extend(api.write(planned.object(), &write).await.is_ok().then(|| planned.object()));
         }
         restored
@@ -154,8 +175,7 @@ impl WriteSet {
         waiter: &Waiter<'_>,
     ) -> Result<HashMap<Object, Json>, Diagnostic> {
         self.prepare(api, step, waiter).await?;
-        let is_idle = |planned: &&PlannedWrite| planned.action.is_none() && !planned.target.may_drop_fields();
-        let idle = Vec::from_iter(self.writes.iter().filter(is_idle));
+        let idle = Vec::from_iter(self.writes.iter().filter(|planned| planned.is_idle));
         let mut unchanged = HashMap::new();
         for (planned, now) in idle.iter().zip(compare_with_plan(api, &idle).await?) {
             if let LiveState::Unchanged(live) = now {
@@ -184,7 +204,7 @@ impl WriteSet {
             let writes = Vec::from_iter(together.iter().map(|planned| write(planned)));
             let live_objects: Vec<Json> = stream::iter(writes).buffered(CALLS_AT_ONCE).try_collect().await?;
             written.extend(together.iter().map(|planned| planned.object().clone()).zip(live_objects));
-            changed_groups.extend(together.iter().filter(|it| it.action.is_some()).flat_map(|it| affected_groups(it)));
+            changed_groups.extend(together.iter().flat_map(|it| &it.affected_groups).map(String::as_str));
             if (api_version.as_str(), kind.as_str()) == ("v1", "Service") {
                 step.progress.mark_written();
             }
@@ -196,15 +216,6 @@ impl WriteSet {
 fn node_ports(service: &Json) -> impl Iterator<Item = u64> {
     let ports = each(&service["spec"]["ports"]).map(|port| &port["nodePort"]);
     ports.chain([&service["spec"]["healthCheckNodePort"]]).filter_map(Json::as_u64).filter(|port| *port != 0)
-}
-
-/// Returns the API groups whose admission changes once this webhook configuration or CRD is written.
-fn affected_groups(planned: &PlannedWrite) -> impl Iterator<Item = &str> {
-    let body = &planned.target.desired.body;
-    let rules = each(&body["webhooks"]).flat_map(|webhook| each(&webhook["rules"]));
-    let is_new_schema = object::is_crd(planned.object()) && planned.action != Some(Action::Create);
-    let defined = is_new_schema.then_some(&body["spec"]["group"]);
-    rules.flat_map(|rule| each(&rule["apiGroups"])).chain(defined).filter_map(Json::as_str)
 }
 
 /// The state of a live object, compared with what the plan saw.

@@ -28,6 +28,8 @@ use crate::object::{ApiError, ErrorKind, each, root_cause};
 use crate::os::http::USER_AGENT;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// An idle connection keeps its buffer, and a fleet has hundreds. A response's headers must fit in it.
+const MAX_BUFFER_BYTES: usize = 64 << 10;
 const SOCKS_PORT: u16 = 1080;
 const ESCAPED_IN_HEADER_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -101,6 +103,7 @@ impl Client {
         let route = route(proxy.as_ref(), tls).ok_or_else(|| Diagnostic::error("its proxy's URL is malformed"))?;
         let connector = Timeout::new(connector.enable_http1().wrap_connector(route), CONNECT_TIMEOUT);
         let mut builder = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
+        builder.http1_max_buf_size(MAX_BUFFER_BYTES);
         Ok(Client {
             http: builder.pool_timer(TokioTimer::new()).build(Connector::new(connector)),
             base: format!("{}://{}{}", server.scheme(), authority(&server), server.path().trim_end_matches('/')),

@@ -14,7 +14,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value as Json;
 
 pub(crate) use self::status::RevisionStatus;
-pub(crate) use self::write::Revision;
+pub(crate) use self::write::{PackedRevision, Revision};
 use super::{Release, manifest};
 use crate::backend::stack_record::STACK_MARK;
 use crate::cluster::{Api, Query};
@@ -261,17 +261,21 @@ impl Record {
 async fn read_json(api: &Api, release: &Release, revision: u64) -> Result<(Json, Option<String>), Diagnostic> {
     let secret = secret(release, revision);
     let live = api.get(&secret).await.map_err(|error| error.on("read", &secret))?.unwrap_or_default();
-    let reading = tokio::task::spawn_blocking(move || Some((decode(&live)?, object::uid(&live))));
+    let reading = tokio::task::spawn_blocking(move || Some((record_in(&live)?, object::uid(&live))));
     reading.await.ok().flatten().ok_or_else(|| {
         Diagnostic::error(format!("Helm's record in {secret} cannot be read"))
             .help("`helm history` shows whether Helm itself can read it")
     })
 }
 
-/// Decodes a record, which is gzipped JSON that is base64-encoded twice: by Helm, and as Secret data.
-fn decode(secret: &Json) -> Option<Json> {
-    let data = secret["data"]["release"].as_str().filter(|_| secret["type"] == SECRET_TYPE)?;
-    let gzipped = STANDARD.decode(STANDARD.decode(data).ok()?).ok()?;
+/// Returns the record in a release Secret, whose data is in base64 once more.
+fn record_in(secret: &Json) -> Option<Json> {
+    decode(&STANDARD.decode(secret["data"]["release"].as_str().filter(|_| secret["type"] == SECRET_TYPE)?).ok()?)
+}
+
+/// Decodes a record, which is gzipped JSON in base64.
+fn decode(encoded: &[u8]) -> Option<Json> {
+    let gzipped = STANDARD.decode(encoded).ok()?;
     let mut json = Vec::new();
     flate2::read::GzDecoder::new(&gzipped[..]).take(MAX_RECORD_BYTES).read_to_end(&mut json).ok()?;
     serde_json::from_slice(&json).ok()

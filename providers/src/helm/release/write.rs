@@ -13,8 +13,8 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
 use super::{
-    LatestRevision, REMOVAL_LABEL, REVISION_LABEL, Record, Release, RevisionStatus, SECRET_TYPE, history, label,
-    read_json, secret,
+    LatestRevision, REMOVAL_LABEL, REVISION_LABEL, Record, Release, RevisionStatus, SECRET_TYPE, decode, history,
+    label, read_json, secret,
 };
 use crate::backend::stack_record::STACK_MARK;
 use crate::cluster::{Api, ErrorKind, Verb as WriteVerb, Waiter, Write};
@@ -35,6 +35,30 @@ pub(crate) struct Revision {
     pub record: Record,
     /// The UID of the record's Secret, once the Secret exists.
     uid: Option<String>,
+}
+
+/// A release record in the compressed form of its Secret, in which a plan holds it until the apply.
+pub(crate) struct PackedRevision {
+    release: Release,
+    encoded: String,
+}
+
+impl PackedRevision {
+    pub fn check_size(&self) -> Result<(), Diagnostic> {
+        let size = self.encoded.len() + SPARE_BYTES;
+        if size <= MAX_BYTES {
+            return Ok(());
+        }
+        let error =
+            format!("its release record would take {size} bytes, and a Secret holds at most 1 MiB ({MAX_BYTES})");
+        Err(Diagnostic::error(error)
+            .help("list the chart's unused files in .helmignore, or move large objects to a resource of their own"))
+    }
+
+    pub fn unpack(&self) -> Result<Revision, Diagnostic> {
+        let json = decode(self.encoded.as_bytes()).ok_or_else(|| Diagnostic::error("cannot decompress its record"))?;
+        Revision::of(&self.release, json)
+    }
 }
 
 fn now() -> Json {
@@ -111,15 +135,8 @@ impl Revision {
         Ok(STANDARD.encode(gzipped.map_err(|error| Diagnostic::error(format!("cannot compress a record: {error}")))?))
     }
 
-    pub async fn check_size(&self) -> Result<(), Diagnostic> {
-        let size = self.encoded().await?.len() + SPARE_BYTES;
-        if size <= MAX_BYTES {
-            return Ok(());
-        }
-        let error =
-            format!("its release record would take {size} bytes, and a Secret holds at most 1 MiB ({MAX_BYTES})");
-        Err(Diagnostic::error(error)
-            .help("list the chart's unused files in .helmignore, or move large objects to a resource of their own"))
+    pub async fn pack(self) -> Result<PackedRevision, Diagnostic> {
+        Ok(PackedRevision { encoded: self.encoded().await?, release: self.release })
     }
 
     /// Turns this record into a new revision. As in Helm, a rollback keeps the hook runs of the revision that it

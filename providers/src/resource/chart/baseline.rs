@@ -47,8 +47,9 @@ pub(super) async fn record_live_state(
     let (api, key) = (cluster.api()?, &request.key);
     written.iter().for_each(|(object, live)| tracked.drift.stamp(object, live, key, options));
     // A hook object from an earlier revision can only be restored while the new release record has it unchanged.
+    let old_hooks = history.hooks.unpack();
     let is_idle = |hook: &&Desired| {
-        let is_as_it_was = history.hooks().iter().any(|old| old.object == hook.object && old.body == hook.body);
+        let is_as_it_was = old_hooks.iter().any(|old| old.object == hook.object && old.body == hook.body);
         record.hooks_run().all(|run| run.object != hook.object)
             && (written.contains_key(&hook.object) || (tracked.hooks.contains(&hook.object) && is_as_it_was))
     };
@@ -73,7 +74,7 @@ pub(super) async fn record_live_state(
         tracked.hooks.extend(is_hook.then(|| object.clone()));
         if is_hook || !tracked.drift.is_unchanged(object, &live, key, options) {
             let is_done = deploy.hooks_done.iter().any(|(_, done)| done == object);
-            let failed = history.failed_installs.iter().flat_map(|failed| &failed.hooks).filter(|_| is_done);
+            let failed = history.failed_hooks.iter().filter(|_| is_done);
             let earlier = early_hooks.iter().chain(failed).find(|earlier| earlier.object == *object);
             let times = earlier.map(|earlier| Vec::from_iter(differing(&desired.body, &earlier.body)));
             let tolerated = if is_hook { times.unwrap_or_default() } else { tracked.drift.hook_edits(object) };

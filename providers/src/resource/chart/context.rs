@@ -64,11 +64,10 @@ impl ReleaseContext {
     }
 
     /// Corrects the namespaces of a release record's objects, according to whether each kind is namespaced.
-    pub async fn scoped(&self, mut record: Record) -> Result<Record, Diagnostic> {
+    pub async fn rescope(&self, record: &mut Record) -> Result<(), Diagnostic> {
         let definitions: Vec<_> = record.objects.iter().filter_map(object::CrdInfo::of).collect();
         let objects = record.all_mut().map(|desired| &mut desired.object);
-        rescope(self.cluster.api()?, &definitions, objects.collect()).await?;
-        Ok(record)
+        Ok(rescope(self.cluster.api()?, &definitions, objects.collect()).await?)
     }
 
     pub async fn check_release_unchanged(&self) -> Result<(), Diagnostic> {

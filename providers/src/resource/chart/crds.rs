@@ -159,10 +159,10 @@ pub(super) async fn unserved<'a>(api: &Api, all: &'a [Desired]) -> Result<Vec<&'
 
 /// Returns the API version and kind of everything that the CRDs in `write_set` define.
 pub(super) fn kinds_defined_by(write_set: &WriteSet) -> Vec<(String, String)> {
-    let kinds = |CrdInfo { group, kind, versions, .. }| {
-        versions.into_iter().map(move |version| (format!("{group}/{version}"), String::clone(&kind)))
+    let kinds = |CrdInfo { group, kind, versions, .. }: &CrdInfo| {
+        Vec::from_iter(versions.iter().map(|version| (format!("{group}/{version}"), kind.clone())))
     };
-    write_set.targets().filter_map(|target| CrdInfo::of(&target.desired)).flat_map(kinds).collect()
+    write_set.definitions().flat_map(kinds).collect()
 }
 
 /// Waits until API discovery lists the kinds, since Helm cannot find them before that.

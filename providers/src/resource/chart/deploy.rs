@@ -15,14 +15,14 @@ use tokio::sync::Mutex;
 
 use super::apply::{Rollout, deletes_data};
 use super::context::ReleaseContext;
-use super::history::ReleaseHistory;
+use super::history::HistorySummary;
 use super::hooks::{HookRunner, hide_stored};
 use super::tracked::Tracked;
 use super::{Details, RevisionId, baseline, members, outputs, recovery, scrubbed};
 use crate::cluster::{Api, Waiter, get_metadata};
-use crate::helm::{Event, Package, Revision, RevisionStatus, Status, Verb};
-use crate::object::{self, Desired};
-use crate::sync::{Presence, Restarts, StuckPod, WriteSet, approved_pods, confirm_running};
+use crate::helm::{Event, Package, PackedRevision, Revision, RevisionStatus, Status, Verb};
+use crate::object::{self, Desired, Packed};
+use crate::sync::{Restarts, StuckPod, WriteSet, approved_pods, confirm_running};
 
 /// A planned install or upgrade.
 pub(super) struct Deploy {
@@ -32,9 +32,9 @@ pub(super) struct Deploy {
     pub digest: String,
     /// The release record from Helm's dry run. An error says why there is none yet, in which case the plan is only a
     /// preview.
-    pub revision: Result<Revision, Diagnostic>,
+    pub revision: Result<PackedRevision, Diagnostic>,
     pub objects: Vec<Object>,
-    pub hooks: Vec<Desired>,
+    pub hooks: Packed<Vec<Desired>>,
     /// The hooks that an earlier, failed install has already run.
     pub hooks_done: Vec<(Event, Object)>,
     /// With `early_hooks`, the release record under which the hooks run in the early phase.
@@ -51,7 +51,7 @@ pub(super) struct Deploy {
     pub write_set: WriteSet,
     /// The pods from a failed rollout that block their replacements, and so are deleted.
     pub stuck_pods: Vec<StuckPod>,
-    pub history: ReleaseHistory,
+    pub history: HistorySummary,
     pub restarts: Restarts,
     /// The data that the state stores to detect drift and to clean up later.
     pub tracked: Mutex<Tracked>,
@@ -66,11 +66,11 @@ impl Operation for Deploy {
     }
 
     fn early_phase_cost(&self) -> Duration {
-        members::cost_of(self.early_hooks())
+        members::cost_of(&self.early_hooks())
     }
 
     fn early_phase_requires(&self) -> Vec<String> {
-        object::facts([].into_iter(), self.early_hooks()).requires
+        object::facts([].into_iter(), &self.early_hooks()).requires
     }
 
     async fn early_phase(&self, step: &Step<'_>) -> Result<(), Failure> {
@@ -89,9 +89,11 @@ impl Operation for Deploy {
     async fn run(&self, step: &Step<'_>) -> Result<Option<Applied>, Failure> {
         let ReleaseContext { cluster, request, release, latest, spec, .. } = &self.ctx;
         let (api, waiter) = (cluster.api()?, self.ctx.waiter(step));
-        let mut revision = self.revision.clone()?;
+        let packed = self.revision.as_ref().map_err(Diagnostic::clone)?;
         self.check_no_edits_since_plan(api).await?;
         self.write_crds(step).await?;
+        let mut revision = packed.unpack()?;
+        self.ctx.rescope(&mut revision.record).await?;
         if let Some(latest) = latest.as_ref().filter(|latest| latest.status != Status::Deployed) {
             recovery::resume(api, release, latest, &self.hooks_to_clear(), &waiter).await?;
         }
@@ -117,7 +119,7 @@ impl Operation for Deploy {
             restarts: &self.restarts,
             stuck_pods: &stuck_pods,
             awaited: self.awaited(),
-            stored_values: self.history.values(),
+            stored_values: &self.history.values,
             description: spec.flags.description.as_deref().unwrap_or(default_description),
         };
         let outcome = match rollout.run(&mut revision, &waiter).await {
@@ -142,7 +144,7 @@ impl Operation for Deploy {
         let api = cluster.api()?;
         let error = match confirm_running(api, self.awaited(), options, &self.ctx.waiter(step)).await {
             Ok(confirmation) => return Ok(confirmation),
-            Err(error) => hide_stored(error, self.history.values()),
+            Err(error) => hide_stored(error, &self.history.values),
         };
         // The previous revision cannot be restored once its data has been deleted.
         if step.objects.iter().any(deletes_data) {
@@ -152,7 +154,7 @@ impl Operation for Deploy {
             // As in Helm, a failed upgrade leaves the previous revision marked as deployed, and the next upgrade starts
             // from that.
             if let Some(base) = self.rollback_target() {
-                let mut base = Revision::read(api, release, base.revision).await?;
+                let mut base = Revision::read(api, release, base).await?;
                 base.store_as(api, RevisionStatus::Deployed, None).await?;
             }
             Revision::read(api, release, *next_revision).await
@@ -185,14 +187,14 @@ impl Deploy {
         done: &'a [(Event, Object)],
         runtime_secrets: &'a [Object],
     ) -> Option<HookRunner<'a>> {
-        let (flags, stored_values): (_, &Json) = (&self.ctx.spec.flags, self.history.values());
+        let (flags, stored_values): (_, &Json) = (&self.ctx.spec.flags, &self.history.values);
         let is_strict = flags.validates_objects() && !self.ctx.options.tolerates_refusals;
         (!flags.no_hooks).then_some(HookRunner { api, step, waiter, done, runtime_secrets, stored_values, is_strict })
     }
 
     pub(super) fn hooks_to_clear(&self) -> Vec<Desired> {
         let is_done = |hook: &Desired| self.hooks_done.iter().any(|(_, done)| *done == hook.object);
-        self.hooks.iter().filter(|hook| !self.ctx.is_runtime_secret(hook) && !is_done(hook)).cloned().collect()
+        self.hooks.unpack().into_iter().filter(|hook| !self.ctx.is_runtime_secret(hook) && !is_done(hook)).collect()
     }
 
     /// Stores the revision as pending. If hooks ran in the early phase, the revision replaces the release record that
@@ -229,8 +231,9 @@ impl Deploy {
         let mut to_delete = pruner.recheck(api, step.objects, |change| change.action == Action::Delete, waiter).await?;
         pruner.recheck_namespaces(api, step.objects, &mut to_delete, waiter).await?;
         // Before a hook is recreated, its dependents may have to be detached.
+        let hooks = self.hooks.unpack();
         let is_hook = |change: &ObjectChange| {
-            change.action == Action::Replace && self.hooks.iter().any(|hook| hook.object == change.object)
+            change.action == Action::Replace && hooks.iter().any(|hook| hook.object == change.object)
         };
         pruner.recheck(api, step.objects, is_hook, waiter).await?;
         Ok(to_delete)
@@ -247,8 +250,7 @@ impl Deploy {
     /// over, and a destroy would later delete it.
     async fn check_names_are_free(&self, api: &Api) -> Result<(), Diagnostic> {
         let ReleaseContext { cluster, release, .. } = &self.ctx;
-        let absent = self.write_set.targets().filter(|target| target.presence == Presence::Absent);
-        let absent = Vec::from_iter(absent.map(|target| target.desired.object.clone()));
+        let absent = Vec::from_iter(self.write_set.absent_objects().cloned());
         for (object, live) in absent.iter().zip(get_metadata(api, &absent).await?) {
             let is_ours = |live: &Json| match object::release_of(live) {
                 Some(owner) => owner == *release,

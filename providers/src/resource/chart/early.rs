@@ -111,8 +111,8 @@ fn differ_only_in_timestamps(some: &[Desired], others: &[Desired]) -> bool {
 }
 
 impl Deploy {
-    pub(super) fn early_hooks(&self) -> &[Desired] {
-        if self.early_record.is_some() { &self.hooks } else { &[] }
+    pub(super) fn early_hooks(&self) -> Vec<Desired> {
+        if self.early_record.is_some() { self.hooks.unpack() } else { Vec::new() }
     }
 
     pub(super) async fn run_early_hooks(&self, step: &Step<'_>) -> Result<(), Failure> {
@@ -120,14 +120,14 @@ impl Deploy {
         let ReleaseContext { cluster, release, .. } = &self.ctx;
         let (api, waiter) = (cluster.api()?, self.ctx.waiter(step));
         self.ctx.check_release_unchanged().await?;
-        recovery::wait_for_hooks(api, &self.hooks, &waiter).await?;
+        recovery::wait_for_hooks(api, &self.hooks.unpack(), &waiter).await?;
         self.begin(api, &mut revision, &waiter.restarted()).await?;
         if let Some(runner) = self.hook_runner(api, step, &waiter, &[], &[])
             && let Err(error) = runner.run(&mut revision, EVENT).await
         {
             return Err(self.fail(error, revision, step).await);
         }
-        let hooks = self.hooks.iter().filter(|hook| is_early(hook)).cloned().collect();
+        let hooks = self.hooks.unpack().into_iter().filter(is_early).collect();
         let mut runs = cluster.early_results.runs();
         let run = runs.entry(release.clone()).or_default();
         (run.hooks, run.record) = (hooks, Some(revision.uid().to_owned()));
@@ -138,8 +138,7 @@ impl Deploy {
     /// none, so that all run again.
     pub(super) fn completed_early_hooks(&self, step: &Step<'_>) -> Vec<Desired> {
         let ran = self.ctx.cluster.early_results.runs().get(&self.ctx.release).map(|run| run.hooks.clone());
-        let (ran, due) =
-            (ran.unwrap_or_default(), Vec::from_iter(self.hooks.iter().filter(|it| is_early(it)).cloned()));
+        let (ran, due) = (ran.unwrap_or_default(), Vec::from_iter(self.hooks.unpack().into_iter().filter(is_early)));
         if ran.is_empty() || differ_only_in_timestamps(&ran, &due) {
             return ran;
         }

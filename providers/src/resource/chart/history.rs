@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::context::ReleaseContext;
 use crate::helm::Record;
-use crate::object::{CrdInfo, Desired, ObjectKey};
+use crate::object::{CrdInfo, Desired, ObjectKey, Packed};
 
 #[derive(Default)]
 pub(super) struct ReleaseHistory {
@@ -20,7 +20,29 @@ pub(super) struct ReleaseHistory {
     pub failed_installs: Vec<Record>,
 }
 
+/// The part of the history that the apply needs. It leaves out the objects' bodies, since a plan holds one for each
+/// release that changes.
+pub(super) struct HistorySummary {
+    /// The number of the revision that an upgrade starts from. `values`, `objects` and `hooks` are that revision's.
+    pub base: Option<u64>,
+    pub values: Json,
+    pub objects: Vec<Object>,
+    pub hooks: Packed<Vec<Desired>>,
+    /// The hooks of the failed attempts at a first install.
+    pub failed_hooks: Vec<Desired>,
+}
+
 impl ReleaseHistory {
+    pub fn summary(self) -> HistorySummary {
+        HistorySummary {
+            base: self.record.as_ref().map(|record| record.revision),
+            values: self.record.as_ref().map(|record| record.values.clone()).unwrap_or_default(),
+            objects: self.objects().iter().map(|desired| desired.object.clone()).collect(),
+            hooks: Packed::new(&self.hooks().to_vec()),
+            failed_hooks: self.failed_installs.into_iter().flat_map(|failed| failed.hooks).collect(),
+        }
+    }
+
     pub async fn read(ctx: &ReleaseContext) -> Result<ReleaseHistory, Diagnostic> {
         let (api, Some(latest)) = (ctx.cluster.api()?, &ctx.latest) else { return Ok(ReleaseHistory::default()) };
         let record = match ctx.is_upgrade {
@@ -52,10 +74,6 @@ impl ReleaseHistory {
 
     pub fn objects(&self) -> &[Desired] {
         self.record.as_ref().map_or(&[], |record| &record.objects)
-    }
-
-    pub fn values(&self) -> &Json {
-        self.record.as_ref().map_or(&Json::Null, |record| &record.values)
     }
 
     pub fn hooks(&self) -> &[Desired] {

@@ -6,6 +6,7 @@
 mod adopt;
 mod apply;
 mod baseline;
+mod classify;
 mod context;
 mod crds;
 mod dependencies;

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use egs_engine::provider::{Failure, PlanRequest, PlanResponse, PlannedChange};
 use egs_engine::{Action, Diagnostic, Reason};
+use futures::future::OptionFuture;
+use tokio::sync::Semaphore;
 
 use super::context::{ReleaseContext, read_latest};
 use super::mirror::Mirrored;
@@ -63,6 +65,7 @@ pub(super) async fn plan(cluster: &ClusterContext, request: &PlanRequest) -> Res
         return repair::plan(ctx, latest, Installed { digest: digest.unwrap_or_default(), ..installed }).await;
     }
 
+    let _permit = OptionFuture::from(cluster.run.chart_plans.get().map(Semaphore::acquire)).await;
     let helm = cluster.run.helm().await?;
     let (changing_facts, is_shown) =
         (&request.changing_facts, latest.is_some() || request.detailed || request.prior.is_some());

@@ -1,21 +1,19 @@
-//! Renders a chart as it will be installed. Further renders with altered values then reveal which fields are secret,
-//! which are generated, and which are known only after apply.
+//! Renders a chart as it will be installed: with Helm's dry run where that is possible, and else with `helm template`.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
-use egs_engine::{Diagnostic, mark_secrets};
+use egs_engine::Diagnostic;
 use egs_state::Object;
-use serde_json::Value as Json;
+use futures::future::OptionFuture;
 
+use super::classify::{Classified, Classifier};
 use super::crds;
 use super::spec::ChartSpec;
 use crate::cluster::Api;
 use crate::helm::{Helm, Mode, Package, Release, RenderRequest, Rendered, TemplateFeatures};
-use crate::object::diff::{Masks, Pattern, differing, secret_texts, with_dummy_secrets};
-use crate::object::{self, CrdInfo, Desired, Fact, ObjectKey, Patches, is_built_in, yaml_safe_json};
-use crate::resource::input::{with_other_placeholders, with_placeholders};
+use crate::object::diff::Masks;
+use crate::object::{CrdInfo, Desired, Fact, Patches, is_built_in};
 
 /// A chart's render, with what the further renders have revealed about it.
 pub(super) struct Preview {
@@ -65,7 +63,7 @@ struct RenderInputs {
 }
 
 impl Renderer<'_> {
-    fn rendering<'a>(
+    pub(super) fn rendering<'a>(
         &'a self,
         values: &'a str,
         features: &'a TemplateFeatures,
@@ -89,44 +87,64 @@ impl Renderer<'_> {
     pub async fn preview(&self) -> Result<Preview, Diagnostic> {
         let RenderInputs { values, features, missing, copy } = self.render_inputs().await?;
         let renderer = Renderer { package: copy.as_ref().unwrap_or(self.package), ..*self };
+        let classifier = Classifier::new(&renderer, &features);
         let is_coming = missing.iter().any(|name| self.changing_facts.contains(&Fact::Api(name.clone()).id()));
+        let template = renderer.render(&values, &features, &missing);
         let (rendered, apis) = match self.api.filter(|_| self.spec.is_known() && !is_coming) {
-            Some(api) => self.dry_run_or_template(api, &renderer, &values, &features, &missing).await?,
-            None => renderer.render(&values, &features, &missing).await?,
+            Some(api) => {
+                let request = self.rendering(&values, &features, &[]);
+                let dry_run = async {
+                    let exact = self.helm.render_in_mode(Some(api), &request, Mode::DryRun);
+                    tokio::join!(biased; exact, classifier.prepare_for_dry_run()).0
+                };
+                self.dry_run_or_template(api, dry_run, template).await?
+            }
+            None => template.await?,
         };
-        renderer.classify_fields(rendered, &features, &apis, &missing).await
+        let Classified { masks, names, other_delete_hooks, notes } = classifier.classify(&rendered, &apis).await?;
+        Ok(Preview {
+            rendered,
+            masks,
+            names,
+            affected_by: missing.iter().map(|name| Fact::Api(name.clone()).id()).collect(),
+            looks_up: features.looks_up,
+            uses_other_apis: features.uses_other_apis,
+            other_delete_hooks,
+            notes,
+        })
     }
 
-    /// Renders the unmodified chart with Helm's dry run. If that is not possible, falls back to `helm template` through
-    /// `previewer`. Also returns the extra APIs that the render assumed.
+    /// Returns the result of `dry_run`, or that of `template` if a dry run is not possible. Also returns the extra APIs
+    /// that the render assumed.
     async fn dry_run_or_template(
         &self,
-        api: &Arc<Api>,
-        previewer: &Renderer<'_>,
-        values: &str,
-        features: &TemplateFeatures,
-        missing: &BTreeSet<String>,
+        api: &Api,
+        dry_run: impl Future<Output = Result<Rendered, Diagnostic>>,
+        template: impl Future<Output = Result<(Rendered, Vec<String>), Diagnostic>>,
     ) -> Result<(Rendered, Vec<String>), Diagnostic> {
         // Only `helm template` lists the `crds/` folders.
-        let mut preview = None;
-        if self.package.has_crds && self.spec.creates_crds {
-            let (rendered, apis) = previewer.render(values, features, missing).await?;
-            if !apis.is_empty() || !crds::unserved(api, &rendered.objects).await?.is_empty() {
-                return Ok((rendered, apis));
-            }
-            preview = Some(rendered);
+        if !(self.package.has_crds && self.spec.creates_crds) {
+            return match dry_run.await {
+                Ok(exact) => Ok((exact, Vec::new())),
+                Err(error) => template.await.map(|(it, apis)| (Rendered { dry_run_error: Some(error), ..it }, apis)),
+            };
         }
-        let exact = self.helm.render_in_mode(Some(api), &self.rendering(values, features, &[]), Mode::DryRun).await;
-        let (rendered, apis) = match (&exact, preview) {
-            (Err(_), None) => previewer.render(values, features, missing).await?,
-            (_, preview) => (preview.unwrap_or_default(), Vec::new()),
+        // The plan of a first install often lacks kinds, so there the dry run waits until it is known to be of use.
+        let (exact, templated) = if api.is_planning() && !self.is_upgrade {
+            let templated = template.await?;
+            (OptionFuture::from(allows_dry_run(api, &templated).await?.then_some(dry_run)).await, templated)
+        } else {
+            let (exact, templated) = tokio::join!(biased; dry_run, template);
+            let templated = templated?;
+            (allows_dry_run(api, &templated).await?.then_some(exact), templated)
         };
-        Ok(match exact {
-            Ok(mut exact) => {
-                exact.patch_outcome.extend(rendered.patch_outcome);
-                (Rendered { crds: rendered.crds, ..exact }, apis)
+        let (preview, apis) = templated;
+        Ok(match exact.transpose() {
+            Ok(Some(mut exact)) => {
+                exact.patch_outcome.extend(preview.patch_outcome);
+                (Rendered { crds: preview.crds, ..exact }, apis)
             }
-            Err(error) => (Rendered { dry_run_error: Some(error), ..rendered }, apis),
+            other => (Rendered { dry_run_error: other.err(), ..preview }, apis),
         })
     }
 
@@ -176,159 +194,15 @@ impl Renderer<'_> {
         Ok((rendered, apis))
     }
 
-    async fn classify_fields(
-        &self,
-        rendered: Rendered,
-        features: &TemplateFeatures,
-        apis: &[String],
-        missing: &BTreeSet<String>,
-    ) -> Result<Preview, Diagnostic> {
-        let mode = match self.api {
-            Some(api) => self.helm.cheapest_equivalent_mode(api, features, rendered.mode).await?,
-            None => rendered.mode,
-        };
-        let (repeat_render, dummy_render) = tokio::join!(
-            self.repeat_render(&rendered, mode, features, apis),
-            self.dummy_render(&rendered, mode, features, apis)
-        );
-        let mut preview = Preview {
-            masks: Vec::new(),
-            names: HashMap::new(),
-            affected_by: missing.iter().map(|name| Fact::Api(name.clone()).id()).collect(),
-            looks_up: features.looks_up,
-            uses_other_apis: features.uses_other_apis,
-            other_delete_hooks: if let ComparisonRender::Succeeded(repeat_render) = &repeat_render {
-                Some(repeat_render.delete_hooks.clone())
-            } else {
-                None
-            },
-            notes: Vec::new(),
-            rendered,
-        };
-        preview.compare(self.spec, repeat_render, dummy_render);
-        Ok(preview)
-    }
-
     async fn template(&self, rendering: &RenderRequest<'_>) -> Result<Rendered, Diagnostic> {
         match self.api {
             Some(api) => self.helm.preview(api, rendering).await,
             None => self.helm.render_in_mode(None, rendering, Mode::ClientOnly).await,
         }
     }
-
-    /// Renders again with different placeholders and a different clock, to find the fields that vary. A first install
-    /// shows no fields, but the state must still record which are random.
-    async fn repeat_render(
-        &self,
-        first: &Rendered,
-        mode: Mode,
-        features: &TemplateFeatures,
-        apis: &[String],
-    ) -> ComparisonRender {
-        let is_shown = self.is_shown;
-        let installs_random = first.mode == Mode::DryRun && features.uses_random;
-        if !(features.has_varying_names || installs_random || (is_shown && features.varies()) || !self.spec.is_known())
-        {
-            return ComparisonRender::Skipped;
-        }
-        if features.uses_clock && (is_shown || features.has_varying_names) {
-            // Wait for the next second, since a timestamp may only have a resolution of seconds.
-            let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-            tokio::time::sleep(Duration::from_secs(1) - Duration::from_nanos(now.subsec_nanos().into())).await;
-        }
-        let values = yaml_safe_json(&with_other_placeholders(&self.spec.values));
-        let rendering = RenderRequest {
-            patches: &self.patches.map(|value| with_other_placeholders(value).into()),
-            shifts_time_zone: features.uses_clock,
-            lists_crds: false,
-            ..self.rendering(&values, features, apis)
-        };
-        self.helm.render_in_mode(self.api, &rendering, mode).await.ok().into()
-    }
-
-    /// Renders again with dummy secret values and with `lookup` finding no Secrets, to find the fields that depend on
-    /// secrets.
-    async fn dummy_render(
-        &self,
-        first: &Rendered,
-        mode: Mode,
-        features: &TemplateFeatures,
-        apis: &[String],
-    ) -> ComparisonRender {
-        let guarded = mark_secrets(&self.spec.values);
-        let (real, other) = (with_placeholders(&guarded), with_placeholders(&with_dummy_secrets(&guarded)));
-        let values = yaml_safe_json(&other);
-        let rendering = RenderRequest {
-            patches: &self.patches.map(with_dummy_secrets),
-            lists_crds: false,
-            ..self.rendering(&values, features, apis)
-        };
-        if features.looks_up_secrets && first.mode != Mode::ClientOnly {
-            return self.helm.render_in_mode(self.api, &rendering, Mode::ClientOnly).await.ok().into();
-        }
-        if real == other && !self.patches.value().has_secret() {
-            return ComparisonRender::Skipped;
-        }
-        self.helm.render_in_mode(self.api, &rendering, mode).await.ok().into()
-    }
 }
 
-/// The result of a further render, to compare with the first.
-enum ComparisonRender {
-    Skipped,
-    Succeeded(Box<Rendered>),
-    Failed,
-}
-
-impl From<Option<Rendered>> for ComparisonRender {
-    fn from(rendered: Option<Rendered>) -> ComparisonRender {
-        rendered.map(Box::new).map_or(ComparisonRender::Failed, ComparisonRender::Succeeded)
-    }
-}
-
-impl ComparisonRender {
-    /// Returns, for each object of `first`, the name of its counterpart in this render and the fields in which the two
-    /// differ.
-    fn against(&self, first: &Rendered) -> Vec<(Option<&str>, BTreeSet<Pattern>)> {
-        let ComparisonRender::Succeeded(second) = self else {
-            let fields = BTreeSet::from_iter(matches!(self, ComparisonRender::Failed).then(Pattern::every_value));
-            return first.all().map(|_| (None, fields.clone())).collect();
-        };
-        let key = |desired: &Desired| ObjectKey::of(&desired.object);
-        let named: HashMap<ObjectKey, &Desired> = second.all().map(|desired| (key(desired), desired)).collect();
-        let known: BTreeSet<ObjectKey> = first.all().map(key).collect();
-        let mut renamed: Vec<&Desired> = second.all().filter(|desired| !known.contains(&key(desired))).collect();
-        let compare = |desired: &Desired| {
-            let other = named.get(&key(desired)).copied().or_else(|| {
-                Some(renamed.remove(renamed.iter().position(|other| other.object.kind == desired.object.kind)?))
-            });
-            let plain = |desired: &Desired| object::with_string_data_merged(&desired.object, desired.body.clone());
-            let fields = match other {
-                Some(other) if other.body == desired.body => BTreeSet::new(),
-                _ => differing(&plain(desired), &other.map_or(Json::Null, plain)),
-            };
-            (other.map(|other| other.object.name.as_str()), fields)
-        };
-        first.all().map(compare).collect()
-    }
-}
-
-impl Preview {
-    fn compare(&mut self, spec: &ChartSpec, repeat_render: ComparisonRender, dummy_render: ComparisonRender) {
-        if matches!(dummy_render, ComparisonRender::Failed) {
-            self.notes.push("no value is shown: the chart does not render with dummy secrets, so egs cannot tell which fields are secret".into());
-        }
-        let texts = Arc::new(secret_texts(&spec.secrets()));
-        let differences = repeat_render.against(&self.rendered).into_iter().zip(dummy_render.against(&self.rendered));
-        for (Desired { object, .. }, ((name, varying), (_, secret))) in self.rendered.all().zip(differences) {
-            if let Some(other) = name.filter(|name| *name != object.name) {
-                let parts = object.name.split_inclusive('-').zip(other.split_inclusive('-'));
-                let shared: String = parts.take_while(|(a, b)| a == b).map(|(part, _)| part).collect();
-                self.names.insert(object.clone(), format!("{shared}*"));
-            }
-            let mut masks = Masks { secret, texts: texts.clone(), ..Masks::default() };
-            *if spec.is_known() { &mut masks.generated } else { &mut masks.unknown } = varying;
-            self.masks.push(masks);
-        }
-    }
+/// Whether the cluster already serves all that a render by `helm template` has used or assumed.
+async fn allows_dry_run(api: &Api, (preview, apis): &(Rendered, Vec<String>)) -> Result<bool, Diagnostic> {
+    Ok(apis.is_empty() && crds::unserved(api, &preview.objects).await?.is_empty())
 }

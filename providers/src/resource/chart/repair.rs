@@ -72,7 +72,10 @@ pub(super) async fn plan(
     if !modified.is_empty() || (options.restarts && readers.is_none()) {
         let record = match record {
             Some(record) => record,
-            None => ctx.scoped(latest.record(api, release).await?).await?,
+            None => {
+                let mut record = latest.record(api, release).await?;
+                ctx.rescope(&mut record).await.map(|()| record)?
+            }
         };
         readers = options.restarts.then(|| Restarts::readers(&record.objects));
         targets = stored_targets(&ctx, &record, &modified, ctx.details.tracked.as_ref(), &mut found).await?;
@@ -216,8 +219,7 @@ struct Repair {
 
 impl Repair {
     fn awaited(&self) -> Vec<Object> {
-        let written = self.write_set.targets().map(|target| &target.desired.object);
-        written.chain(self.restarts.workloads()).filter(|_| self.ctx.spec.wait).cloned().collect()
+        self.write_set.objects().chain(self.restarts.workloads()).filter(|_| self.ctx.spec.wait).cloned().collect()
     }
 }
 

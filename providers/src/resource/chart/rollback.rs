@@ -22,9 +22,9 @@ fn did(step: &Step<'_>, action: Action, object: &Object) -> bool {
 }
 
 impl Deploy {
-    /// Returns the last revision that was deployed before this step.
-    pub(super) fn rollback_target(&self) -> Option<&Record> {
-        self.history.record.as_ref().filter(|_| self.ctx.latest.as_ref().is_some_and(|latest| latest.was_ever_deployed))
+    /// Returns the number of the last revision that was deployed before this step.
+    pub(super) fn rollback_target(&self) -> Option<u64> {
+        self.history.base.filter(|_| self.ctx.latest.as_ref().is_some_and(|latest| latest.was_ever_deployed))
     }
 
     pub(super) async fn fail(&self, error: Diagnostic, mut failed: Revision, step: &Step<'_>) -> Failure {
@@ -61,7 +61,7 @@ impl Deploy {
         let was_there = |object: &Object| {
             did(step, Action::Adopt, object)
                 || (object::holds_data(object) && !did(step, Action::Create, object))
-                || self.history.objects().iter().any(|old| ObjectKey::of(&old.object) == ObjectKey::of(object))
+                || self.history.objects.iter().any(|old| ObjectKey::of(old) == ObjectKey::of(object))
         };
         let new = Vec::from_iter(self.objects.iter().filter(|object| !was_there(object)).cloned());
         let live_objects =
@@ -109,13 +109,16 @@ impl Deploy {
     async fn roll_back(
         &self,
         api: &Api,
-        base: &Record,
+        base: u64,
         failed: &Revision,
         cause: &str,
         step: &Step<'_>,
     ) -> Result<Option<ProviderData>, Diagnostic> {
         let ReleaseContext { cluster, request, release, latest, options, .. } = &self.ctx;
         step.progress.set_status("rolling back");
+        let mut revision = Revision::read(api, release, base).await?;
+        self.ctx.rescope(&mut revision.record).await?;
+        let base = &revision.record.clone();
         let deletions = Deletions { objects: self.additions(api, step).await?, ..Deletions::default() };
         let targets = self.stored_targets(api, base, &failed.record).await?;
         let sync_plan = plan_sync(cluster.api()?, request, options, targets, deletions)
@@ -130,7 +133,6 @@ impl Deploy {
         }
 
         let (waiter, runtime_secrets) = (self.ctx.waiter(step), self.ctx.runtime_secrets());
-        let mut revision = Revision::read(api, release, base.revision).await?;
         revision.renumber(failed.number() + 1, Verb::Rollback);
         let labels = latest.as_ref().map(|latest| latest.labels.clone()).unwrap_or_default();
         revision.create(api, Verb::Rollback, &cluster.stack, &labels, &waiter).await?;

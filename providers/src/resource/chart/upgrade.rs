@@ -6,6 +6,7 @@ use std::time::Duration;
 use egs_engine::provider::{Facts, Failure, PlanResponse, PlannedChange, VersionChange};
 use egs_engine::{Action, Diagnostic, Reason, Value};
 use egs_state::Object;
+use futures::future::OptionFuture;
 
 use super::context::ReleaseContext;
 use super::deploy::Deploy;
@@ -14,10 +15,10 @@ use super::members::{self, MANAGER};
 use super::preview::Preview;
 use super::targets::TargetBuilder;
 use super::{Details, crds, early, facts, outputs, recovery, scrubbed, summary};
-use crate::helm::{Mode, Package, Record, Rendered, Revision, Status};
-use crate::object::{self, CrdInfo, Fact};
+use crate::helm::{Mode, Package, PackedRevision, Record, Rendered, Revision, Status};
+use crate::object::{self, CrdInfo, Fact, Packed};
 use crate::resource::planned_change;
-use crate::sync::{Deletions, Origin, Restarts, SyncPlan, Target, plan_sync};
+use crate::sync::{Deletions, Origin, Restarts, SyncPlan, plan_sync};
 
 /// A rendered chart that is to be installed or upgraded, with the reasons why.
 pub(super) struct Upgrade {
@@ -67,7 +68,7 @@ pub(super) async fn plan(ctx: ReleaseContext, upgrade: Upgrade) -> Result<PlanRe
     let deletions = Deletions { objects: std::mem::take(&mut found.changes), ..Deletions::default() };
     let mut sync_plan = plan_sync(api, request, options, targets, deletions).await?;
     let mut write_set = std::mem::take(&mut sync_plan.write_set);
-    let crds = write_set.split_off(|target| target.origin == Origin::Manifest);
+    let crds = write_set.split_off(Origin::Manifest);
 
     let early_record = early::record(&ctx, &preview, &package)?;
     let hooks_done = recovery::hooks_done(&history, &preview.rendered.hooks);
@@ -114,14 +115,11 @@ pub(super) async fn plan(ctx: ReleaseContext, upgrade: Upgrade) -> Result<PlanRe
     let stuck_pods = if follows_a_failure { sync_plan.plan_stuck_pods(api, &objects).await } else { Vec::new() };
     show_generated_names(&preview, &mut sync_plan);
 
-    let is_needed_first = |target: &Target| {
-        CrdInfo::of(&target.desired).is_some_and(|crd| unserved.iter().any(|object| crd.defines(object)))
-    };
-    let templated_crds = write_set.split_off(is_needed_first);
-    let (digest, hooks) = (digest.unwrap_or_default(), rendered.hooks.clone());
+    let templated_crds = write_set.split_off_crds_of(&unserved);
+    let (digest, hooks) = (digest.unwrap_or_default(), Packed::new(&rendered.hooks));
     let provider_data = Some(Details::of(request, latest.as_ref(), tracked.clone()).provider_data(&digest, recorded));
     let (outputs, deferred) = (outputs(release, None), revision.is_err());
-    let cost = Duration::from_secs(if spec.wait { 10 } else { 3 }) + members::cost_of(&hooks);
+    let cost = Duration::from_secs(if spec.wait { 10 } else { 3 }) + members::cost_of(&rendered.hooks);
     let effective_inputs = Some(spec.effective_inputs(&request.config.inputs, &package));
     let mut warnings = spec.warnings(&request.config.inputs, &package);
     warnings.extend(warning);
@@ -142,7 +140,7 @@ pub(super) async fn plan(ctx: ReleaseContext, upgrade: Upgrade) -> Result<PlanRe
         templated_crds,
         write_set,
         stuck_pods,
-        history,
+        history: history.summary(),
         restarts,
         tracked: tracked.into(),
         secrets,
@@ -176,11 +174,10 @@ async fn revision(
     writes_crds: bool,
     needs_preparing: bool,
     sync_plan: &mut SyncPlan,
-) -> Result<Revision, Diagnostic> {
+) -> Result<PackedRevision, Diagnostic> {
     let (ReleaseContext { request, latest, spec, .. }, rendered) = (ctx, &mut preview.rendered);
-    if let Some(revision) = &rendered.revision
-        && let Err(error) = revision.check_size().await
-    {
+    let packed = OptionFuture::from(rendered.revision.take().map(Revision::pack)).await.transpose()?;
+    if let Some(Err(error)) = packed.as_ref().map(PackedRevision::check_size) {
         sync_plan.add_error(error);
     }
     if preview.looks_up && (rendered.mode == Mode::ClientOnly || (request.has_upstream_changes && latest.is_some())) {
@@ -191,7 +188,7 @@ async fn revision(
     let may_be_outdated = ((request.has_upstream_changes || writes_crds)
         && (preview.looks_up || preview.uses_other_apis))
         || (request.has_upstream_changes && latest.is_none() && !preview.affected_by.is_empty());
-    let error = match (rendered.revision.take(), rendered.dry_run_error.take()) {
+    let error = match (packed, rendered.dry_run_error.take()) {
         (Some(revision), _) if !may_be_outdated => return Ok(revision),
         (_, Some(error)) => scrubbed(error, spec).help("correct the values or the chart"),
         (_, None) => {
@@ -221,13 +218,12 @@ pub(super) async fn rescope(
     preview: &mut Preview,
     history: &mut ReleaseHistory,
 ) -> Result<(), Failure> {
-    let Rendered { crds, objects, hooks, delete_hooks, install_hooks, revision, .. } = &mut preview.rendered;
+    let Rendered { crds, objects, hooks, delete_hooks, install_hooks, .. } = &mut preview.rendered;
     crds.retain(|crd| ctx.spec.creates_crds && !ctx.spec.skips(crd));
     let definitions: Vec<CrdInfo> = crds.iter().chain(&*objects).filter_map(CrdInfo::of).collect();
     let rendered = [crds, objects, hooks, delete_hooks, install_hooks].into_iter().flatten();
-    let recorded = revision.iter_mut().flat_map(|revision| revision.record.all_mut());
     let mut names: Vec<(Object, String)> = preview.names.drain().collect();
-    let everything = rendered.chain(recorded).chain(history.all_mut()).map(|desired| &mut desired.object);
+    let everything = rendered.chain(history.all_mut()).map(|desired| &mut desired.object);
     let everything = everything.chain(names.iter_mut().map(|(object, _)| object)).collect();
     crate::cluster::rescope(ctx.cluster.api()?, &definitions, everything).await?;
     preview.names.extend(names);

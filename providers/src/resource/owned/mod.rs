@@ -266,7 +266,7 @@ pub(super) async fn plan(
     let awaited = match (wait, is_settled) {
         (false, _) => Vec::new(),
         (true, true) => {
-            let changed = write_set.targets().map(|target| &target.desired.object).chain(restarts.workloads());
+            let changed = write_set.objects().chain(restarts.workloads());
             BTreeSet::from_iter(changed).into_iter().cloned().collect()
         }
         (true, false) => provider_data.objects.clone(),

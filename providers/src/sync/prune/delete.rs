@@ -62,7 +62,7 @@ pub(super) fn skip_recreated(change: &ObjectChange, waiter: &Waiter<'_>) -> Resu
 
 /// Whether the finalizer belongs to Kubernetes, which removes it when that is safe. Removing one by force could delete
 /// a volume that a pod still uses.
-fn is_kubernetes_own(finalizer: &str) -> bool {
+pub(super) fn is_kubernetes_own(finalizer: &str) -> bool {
     let domain = finalizer.split('/').next().unwrap_or_default();
     let group = domain.trim_start_matches("customresourcecleanup.");
     matches!(domain, "foregroundDeletion" | "orphan" | "kubernetes.io")
@@ -169,7 +169,7 @@ impl<'a> Deleter<'a> {
     }
 
     /// Waits until the objects are gone. An object without a `deletionTimestamp` was recreated, and counts as gone.
-    async fn wait_for_deletion(&self, mut left: Vec<Object>) -> Result<(), Diagnostic> {
+    pub async fn wait_for_deletion(&self, mut left: Vec<Object>) -> Result<(), Diagnostic> {
         let mut round = Duration::ZERO;
         loop {
             let live_objects = get_metadata_with_terminating(self.api, &left).await?;

@@ -12,6 +12,7 @@ mod plan;
 mod pruner;
 mod recheck;
 mod run;
+mod terminating;
 mod uninstaller;
 mod volumes;
 mod webhooks;

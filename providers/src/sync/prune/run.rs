@@ -11,6 +11,7 @@ use serde_json::Value as Json;
 
 use super::delete::Deleter;
 use super::recheck::instances;
+use super::terminating::needs_only_kubernetes;
 use super::{DeletePhase, Pruner, RemoveFirst};
 use crate::cluster::{Api, Query, Verb, Waiter, Write};
 use crate::object::{self, Metadata};
@@ -58,6 +59,10 @@ impl Operation for Teardown {
 
 fn in_phases<'a>(changes: &[&'a ObjectChange], wanted: impl Fn(DeletePhase) -> bool) -> Vec<&'a ObjectChange> {
     changes.iter().copied().filter(|change| wanted(DeletePhase::of(&change.object))).collect()
+}
+
+fn is_deleted_by_an_operator(change: &ObjectChange) -> bool {
+    change.indirect && change.deleted_with.is_empty()
 }
 
 impl Teardown {
@@ -139,17 +144,37 @@ impl Teardown {
                 waiter.warn(&format!("{crd} stays: someone has begun to use it since the plan"));
             }
         }
-        self.deleter(&waiter).delete_in_phases(plain).await?;
         let mut namespaces = in_phases(to_delete, |phase| phase == DeletePhase::Namespace);
+        let crds = Vec::from_iter(plain.extract_if(.., |change| object::is_crd(&change.object)));
+        self.deleter(&waiter).delete_in_phases(plain).await?;
+        self.delete_containers(crds, namespaces.is_empty(), step, &waiter).await?;
         pruner.recheck_namespaces(api, step.objects, &mut namespaces, &waiter).await?;
-        self.deleter(&waiter).delete_in_phases(namespaces).await
+        self.delete_containers(namespaces, true, step, &waiter).await
+    }
+
+    /// Deletes CRDs or namespaces, which take Kubernetes seconds to finish. If they are the step's last deletions and
+    /// need no other help, the next removals run meanwhile.
+    async fn delete_containers(
+        &self,
+        to_delete: Vec<&ObjectChange>,
+        are_last: bool,
+        step: &Step<'_>,
+        waiter: &Waiter<'_>,
+    ) -> Result<(), Diagnostic> {
+        let objects = Vec::from_iter(to_delete.iter().map(|change| change.object.clone()));
+        self.deleter(waiter).send_deletions(to_delete).await?;
+        let ends_the_step = are_last && !objects.is_empty() && !step.objects.iter().any(is_deleted_by_an_operator);
+        if step.has_followers && ends_the_step && needs_only_kubernetes(&self.api, &objects).await? {
+            step.progress.mark_written();
+        }
+        self.deleter(waiter).wait_for_deletion(objects).await
     }
 
     /// Finishes the deletions that a self-uninstalling operator has begun, so that none of them can hit a later
     /// install. If the operator has not acted, the function only warns.
     pub async fn follow_uninstaller(&self, has_acted: bool, step: &Step<'_>) -> Result<(), Diagnostic> {
         let waiter = Waiter::new(self.timeout, step.progress);
-        let its_own = Vec::from_iter(step.objects.iter().filter(|it| it.indirect && it.deleted_with.is_empty()));
+        let its_own = Vec::from_iter(step.objects.iter().filter(|change| is_deleted_by_an_operator(change)));
         if has_acted {
             return self.deleter(&waiter).delete_in_phases(its_own).await;
         }
