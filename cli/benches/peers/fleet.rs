@@ -1,5 +1,5 @@
-//! Measures egs on a hub with five worker clusters and then with twenty, each with its own API server, using the EGS vendor's charts. The
-//! vendor is Avesha, and EGS is its GPU platform.
+//! Measures egs on a hub with five worker clusters and then with twenty, using the EGS vendor's charts. Each cluster
+//! has its own API server. The vendor is Avesha, and EGS is its GPU platform.
 
 use serde_json::{Map, Value, json};
 
@@ -18,6 +18,8 @@ const CHART: &str = "./charts/kubeslice-worker-egs";
 
 pub fn measure(bench: &Bench, results: &mut Results) -> Result {
     let mut workspace = Workspace::new(bench)?;
+    // Only plans are measured here, so the installs need not wait for pods.
+    workspace.pod_delay = "100ms";
     workspace.copy_from_upstream(&["charts"])?;
     let names = Vec::from_iter((1..=SIZES[1]).map(|number| format!("worker-{number}")));
     let mut clusters = Map::from_iter([(HUB.to_owned(), json!({"context": HUB}))]);
@@ -76,9 +78,12 @@ fn plan_a_new_image(workspace: &Workspace, workers: usize, parallelism: usize, r
     for _ in 0..workspace.bench.repeats.get() {
         let (sample, plan) =
             workspace.measure(&mut workspace.egs(&format!("plan --format json --parallelism {parallelism}")))?;
-        let changes = serde_json::from_str::<Value>(&plan)?["changes"].as_array().map_or(0, Vec::len);
-        if changes != workers {
-            return Err(format!("the plan has {changes} changes, not {workers}").into());
+        let plan: Value = serde_json::from_str(&plan)?;
+        let changes = plan["changes"].as_array().into_iter().flatten();
+        let is_exact =
+            |change: &&Value| change["deferred"] == false && change["objects"].to_string().contains(":edited");
+        if changes.filter(is_exact).count() != workers {
+            return Err(format!("the plan does not show the new image on {workers} workers").into());
         }
         results.add(Work::FleetChanged { workers, parallelism }, Tool::Egs, sample);
     }

@@ -51,10 +51,9 @@ pub fn against_render(workspace: &Workspace, releases: &[Release], results: &mut
     Ok(())
 }
 
-/// Measures an install, its upgrades and its destroy. Returns the workspace after the destroy, and the destroy's sample.
-pub fn measure<'a>(bench: &'a Bench, releases: &[Release], results: &mut Results) -> Result<(Workspace<'a>, Sample)> {
-    let workspace = install(bench, releases, results)?;
-    let helmfile = |arguments: &str| time(&workspace, arguments);
+/// Measures the previews and the upgrade of each [`Change`], in a workspace in which Helmfile has installed the sample.
+pub fn upgrade(workspace: &Workspace, releases: &[Release], results: &mut Results) -> Result {
+    let helmfile = |arguments: &str| time(workspace, arguments);
     for (earlier, change) in Change::ALL.into_iter().enumerate() {
         let release = releases.iter().find(|release| release.name == change.release()).ok_or("a release is missing")?;
         let (Release { name, namespace, chart, .. }, mut values) = (release, release.values.clone());
@@ -71,14 +70,18 @@ pub fn measure<'a>(bench: &'a Bench, releases: &[Release], results: &mut Results
         change.edit_values(&mut values);
         workspace.write(&values_file(release), &values)?;
         let upgrade = helmfile("sync --skip-deps")?;
-        sample::check_upgraded(&workspace, earlier + 1)?;
+        sample::check_upgraded(workspace, earlier + 1)?;
         results.add(Work::Upgrade(change), Tool::Helmfile, upgrade);
     }
-    let destroy = helmfile("destroy --skip-charts")?;
-    sample::check_releases(&workspace, HUB, 0).map(|()| (workspace, destroy))
+    Ok(())
 }
 
-/// Times `helmfile template` of the releases, and checks that it prints `expected` times the tag that a [`Change`] sets.
+pub fn destroy(workspace: &Workspace) -> Result<Sample> {
+    let sample = time(workspace, "destroy --skip-charts")?;
+    sample::check_releases(workspace, HUB, 0).map(|()| sample)
+}
+
+/// Times `helmfile template` of the releases, and checks that it prints the new image `expected` times.
 pub fn template(workspace: &Workspace, releases: &[Release], expected: usize) -> Result<Sample> {
     write(workspace, releases)?;
     let (sample, yaml) = workspace.measure(&mut command(workspace, "template --skip-deps"))?;

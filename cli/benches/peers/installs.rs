@@ -1,5 +1,5 @@
-//! One round of measurements with each tool: install, plan, upgrade and destroy the EGS vendor's sample config. The vendor is
-//! Avesha, and EGS is its GPU platform.
+//! One round of measurements with each tool: install, plan, upgrade and destroy the EGS vendor's sample config. The
+//! vendor is Avesha, and EGS is its GPU platform.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -47,15 +47,24 @@ pub fn against_planners(bench: &Bench, results: &mut Results) -> Result {
         sample::check_upgraded(&workspace, earlier + 1)?;
         results.add(Work::Upgrade(change), Tool::Egs, upgrade);
     }
-    results.add(Work::Destroy, Tool::Egs, destroy(&workspace)?);
+    let by_egs = destroy(&workspace)?;
+    // egs keeps the worker's namespace, which the worker itself would delete.
+    check_leftovers(&workspace, &["namespace/kubeslice-system".to_owned()])?;
+    results.add(Work::Destroy, Tool::Egs, by_egs);
     drop(workspace);
 
-    let (workspace, by_helmfile) = helmfile::measure(bench, &releases, results)?;
-    let left = leftovers(&workspace)?;
+    let workspace = helmfile::install(bench, &releases, results)?;
+    let by_helmfile = helmfile::destroy(&workspace)?;
+    let mut delete = workspace.command("kubectl", &format!("--context {HUB} delete"));
+    let by_kubectl = workspace.time(delete.args(leftovers(&workspace)?))?;
     results.add(Work::DestroyKeeping, Tool::Helmfile, by_helmfile);
-    results.add(Work::DestroyKeeping, Tool::Egs, destroy_keeping(&workspace, &left)?);
-    let by_kubectl = workspace.time(workspace.command("kubectl", &format!("--context {HUB} delete")).args(left))?;
     results.add(Work::Destroy, Tool::HelmfileAndKubectl, by_helmfile.followed_by(by_kubectl));
+    drop(workspace);
+
+    let workspace = helmfile::install(bench, &releases, results)?;
+    helmfile::upgrade(&workspace, &releases, results)?;
+    helmfile::destroy(&workspace)?;
+    results.add(Work::DestroyKeeping, Tool::Egs, destroy_keeping(&workspace)?);
     drop(workspace);
 
     tofu::measure(bench, &releases, results)
@@ -64,25 +73,28 @@ pub fn against_planners(bench: &Bench, results: &mut Results) -> Result {
 /// Times a destroy in which egs uninstalls every release and runs its hooks, as the peers do. A running worker would
 /// uninstall itself, which its stand-in does at once, so the worker is stopped first.
 fn destroy(workspace: &Workspace) -> Result<Sample> {
-    for arguments in [
-        "-n kubeslice-system delete deployment kubeslice-operator --cascade=foreground",
-        r#"-n kubeslice-avesha patch clusters.controller.kubeslice.io worker-1 --type merge -p {"metadata":{"finalizers":null}}"#,
-    ] {
-        meter::run(&mut workspace.command("kubectl", &format!("--context {HUB} {arguments}")))?;
-    }
+    let kubectl = |arguments| workspace.command("kubectl", &format!("--context {HUB} {arguments}"));
+    meter::run(&mut kubectl("-n kubeslice-system delete deployment kubeslice-operator --cascade=foreground"))?;
+    let patch = "-n kubeslice-avesha patch clusters.controller.kubeslice.io worker-1 --type merge --patch";
+    meter::run(kubectl(patch).arg(r#"{"metadata": {"finalizers": null}}"#))?;
     let sample = timed(workspace, "destroy")?;
     sample::check_releases(workspace, HUB, 0).map(|()| sample)
 }
 
-/// Installs the sample where Helmfile has `left` its CRDs and namespaces, and times the destroy. egs keeps them, since
-/// it did not create them, and so does the work of Helmfile's destroy, hooks included.
-fn destroy_keeping(workspace: &Workspace, left: &[String]) -> Result<Sample> {
+/// Installs the sample where Helmfile has left its CRDs and namespaces, and times the destroy. egs keeps them, since it
+/// did not create them.
+fn destroy_keeping(workspace: &Workspace) -> Result<Sample> {
+    let left = leftovers(workspace)?;
     timed(workspace, "apply")?;
     sample::check_installed(workspace, &[])?;
     let sample = destroy(workspace)?;
+    check_leftovers(workspace, &left).map(|()| sample)
+}
+
+fn check_leftovers(workspace: &Workspace, expected: &[String]) -> Result {
     match leftovers(workspace)? {
-        now if now == left => Ok(sample),
-        now => Err(format!("Helmfile has left {left:?}, and egs has left {now:?}").into()),
+        left if left == expected => Ok(()),
+        left => Err(format!("egs should leave {expected:?}, and has left {left:?}").into()),
     }
 }
 

@@ -49,6 +49,12 @@ pub fn of(results: &Results, old_etcd: bool) -> Vec<Target> {
     let each = megabytes(few).zip(megabytes(many)).map(|(few, many)| (many - few) / further);
     add(many, "MB for each further worker", 4.0, each);
     add(
+        many,
+        "of the memory with 10 at a time",
+        1.0,
+        megabytes(many).zip(megabytes(work)).map(|(low, high)| low / high),
+    );
+    add(
         Work::LargeManifest,
         "of the time of `kubectl apply --server-side`",
         0.5,

@@ -14,7 +14,6 @@ use crate::results::Sample;
 use crate::{Bench, Result, log_progress, meter};
 
 pub const KUBECONFIG: &str = "kubeconfig";
-const POD_DELAY: &str = "2s";
 /// The share of a core below which a sandbox counts as idle. Each cluster adds [`IDLE_CPU_PER_CLUSTER`] to it.
 const IDLE_CPU: f64 = 0.11;
 const IDLE_CPU_PER_CLUSTER: f64 = 0.04;
@@ -25,11 +24,13 @@ pub struct Workspace<'a> {
     pub bench: &'a Bench,
     folder: TempDir,
     clusters: usize,
+    /// How long a pod takes to become ready.
+    pub pod_delay: &'static str,
 }
 
 impl<'a> Workspace<'a> {
     pub fn new(bench: &'a Bench) -> Result<Workspace<'a>> {
-        let workspace = Workspace { bench, folder: TempDir::with_prefix("egs-bench-")?, clusters: 0 };
+        let workspace = Workspace { bench, folder: TempDir::with_prefix("egs-bench-")?, clusters: 0, pod_delay: "2s" };
         ["home", "bin"].into_iter().try_for_each(|name| fs::create_dir(workspace.path(name)))?;
         for (name, program) in [("bin/etcd", bench.etcd.clone()), ("bin/egs", bench.egs.clone())] {
             let found =
@@ -59,7 +60,9 @@ impl<'a> Workspace<'a> {
 
     /// Starts the clusters of the folder's config.
     pub fn start(&mut self) -> Result {
-        meter::run(self.egs("sandbox up --pod-delay").arg(POD_DELAY).env("EGS_SANDBOX_AUDIT_DIR", self.path("audit")))?;
+        meter::run(
+            self.egs("sandbox up --pod-delay").arg(self.pod_delay).env("EGS_SANDBOX_AUDIT_DIR", self.path("audit")),
+        )?;
         let (_, export) = meter::run(&mut self.egs("sandbox env"))?;
         let words = shell_words::split(&export)?;
         let file = words.iter().find_map(|word| word.strip_prefix("KUBECONFIG="));

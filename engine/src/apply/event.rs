@@ -34,8 +34,7 @@ pub enum Event<'a> {
     Started(&'a Task),
     Status(&'a Task, &'a str),
     Warned(&'a Task, &'a str),
-    /// The task continues, but has written some objects, so lookups that need only those may start. After a
-    /// removal, the next removals may.
+    /// The task continues, but the lookups or removals that need only its writes may start.
     Written(&'a Task),
     /// The task has made its change and is checking that it stays healthy. Its dependents may start.
     Confirming(&'a Task),

@@ -11,7 +11,7 @@ use super::event::{Task, Work};
 use super::gate::Gate;
 use crate::Action;
 use crate::graph::Edge;
-use crate::plan::{Decision, LookupResult, Plan, RemovalKind, recorded_cluster_id};
+use crate::plan::{Decision, LookupResult, Plan, PlannedRemoval, RemovalKind, recorded_cluster_id};
 use crate::schedule::Dag;
 
 #[derive(Clone, Copy)]
@@ -90,7 +90,10 @@ impl Order {
             costs: vec![Duration::ZERO; jobs.len()],
             task_of: vec![None; jobs.len()],
             tasks: Vec::new(),
-            followers: readers_after_write(plan, &dag).into_iter().chain(removals_after_deletion(plan, &dag)).collect(),
+            followers: readers_after_write(plan, &dag)
+                .into_iter()
+                .chain(removals_after_deletion(plan, &mut dag))
+                .collect(),
             batch_edges: batch_edges(plan, &first_job).collect(),
             jobs,
             gates,
@@ -210,20 +213,23 @@ fn readers_after_write(plan: &Plan, dag: &Dag<()>) -> HashMap<usize, Vec<usize>>
     readers
 }
 
-/// Returns the removals that need not wait while Kubernetes finishes an earlier removal's deletions. They, and all steps
-/// after them, must only delete objects: a command or a new resource may rely on the earlier objects being gone.
-fn removals_after_deletion(plan: &Plan, dag: &Dag<()>) -> HashMap<usize, Vec<usize>> {
-    let jobs = removal_jobs(plan);
-    let with_objects =
-        jobs.iter().filter(|(address, _)| !plan.state.resources[**address].provider_data.objects.is_empty());
-    let mut only_delete = HashSet::<usize>::from_iter(with_objects.map(|(_, job)| *job));
-    for job in dag.sorted().into_iter().rev() {
-        if dag.dependents(job).any(|next| !only_delete.contains(&next)) {
-            only_delete.remove(&job);
-        }
+/// Returns the removals that need not wait while Kubernetes finishes an earlier removal's deletions: those that only
+/// delete objects. A hook, a command or a new resource may rely on the earlier objects being gone, so it gets an edge
+/// of its own from each removal that could otherwise be overtaken.
+fn removals_after_deletion(plan: &Plan, dag: &mut Dag<()>) -> HashMap<usize, Vec<usize>> {
+    let removal = |job: usize| plan.removals.get(job.checked_sub(plan.nodes.len())?);
+    let only_deletes = |job: &usize| {
+        let has_objects = |old: &PlannedRemoval| !plan.state.resources[&old.address].provider_data.objects.is_empty();
+        removal(*job).is_some_and(|old| has_objects(old) && old.effects().is_empty())
+    };
+    let mut followers = HashMap::new();
+    for job in dag.sorted().into_iter().rev().filter(|job| removal(*job).is_some()) {
+        let next = Vec::from_iter(dag.dependents(job).filter(only_deletes));
+        let later = next.iter().flat_map(|next| dag.dependents(*next)).filter(|later| !only_deletes(later));
+        BTreeSet::from_iter(later).into_iter().for_each(|later| _ = dag.order(job, later, ()));
+        followers.extend((!next.is_empty()).then_some((job, next)));
     }
-    let followers = |job: usize| (job, Vec::from_iter(dag.dependents(job).filter(|next| only_delete.contains(next))));
-    jobs.into_values().map(followers).filter(|(_, followers)| !followers.is_empty()).collect()
+    followers
 }
 
 fn removal_jobs(plan: &Plan) -> HashMap<&String, usize> {

@@ -61,28 +61,33 @@ impl TemplateFeatures {
         }
         let mut pieces = text.split("{{");
         let mut before = pieces.next().unwrap_or_default();
+        let mut may_be_in_raw_string = false;
         for piece in pieces {
-            let action = piece.split("}}").next().unwrap_or_default();
-            let action = without_leading_raw_string(action.trim_start_matches(['-', ' ']));
+            let action = piece.split("}}").next().unwrap_or_default().trim_start_matches(['-', ' ']);
             if !action.starts_with("/*") {
-                self.scan_action(action, before.rsplit('\n').next().unwrap_or_default());
+                let code = if may_be_in_raw_string { action } else { without_leading_raw_string(action) };
+                self.scan_varying(code, before.rsplit('\n').next().unwrap_or_default());
+                self.scan_cluster_use(action);
             }
+            may_be_in_raw_string ^= piece.matches('`').count() % 2 == 1;
             before = if piece.contains('\n') { piece } else { before };
         }
     }
 
-    fn scan_action(&mut self, action: &str, line: &str) {
-        let words = || action.split(|c: char| !c.is_alphanumeric() && !"._$".contains(c));
-        let is_random =
-            words().any(|word| RANDOM.contains(&word) || RANDOM_PREFIXES.iter().any(|start| word.starts_with(start)));
-        let is_clock = words().any(|word| word == "now" || word == "ago");
+    fn scan_varying(&mut self, action: &str, line: &str) {
+        let is_random = words(action)
+            .any(|word| RANDOM.contains(&word) || RANDOM_PREFIXES.iter().any(|start| word.starts_with(start)));
+        let is_clock = words(action).any(|word| word == "now" || word == "ago");
         self.uses_random |= is_random;
         self.uses_clock |= is_clock;
         self.uses_absolute_time |= is_clock && !prints_local_time(action);
         let may_name = || [line, action].iter().any(|text| text.to_lowercase().contains("name"));
         self.has_random_names |= is_random && may_name();
         self.has_timed_names |= is_clock && may_name();
-        if words().any(|word| word == "lookup") {
+    }
+
+    fn scan_cluster_use(&mut self, action: &str) {
+        if words(action).any(|word| word == "lookup") {
             self.looks_up = true;
             // A kind that is not a string literal may be Secret.
             let kinds = action.split("lookup").skip(1).filter(|rest| rest.starts_with(char::is_whitespace));
@@ -99,10 +104,18 @@ impl TemplateFeatures {
         self.apis.extend(asked.filter_map(|rest| Some(rest.split_once('"')?.0.to_owned())));
     }
 
+    pub fn has_varying_names(&self) -> bool {
+        self.has_random_names || self.has_timed_names
+    }
+
     /// Whether two renders with the same inputs may differ.
     pub fn varies(&self) -> bool {
         self.uses_random || self.uses_clock
     }
+}
+
+fn words(action: &str) -> impl Iterator<Item = &str> {
+    action.split(|c: char| !c.is_alphanumeric() && !"._$".contains(c))
 }
 
 /// Whether the action is `now`, piped only through [`KEEP_LOCAL_TIME`].
@@ -158,6 +171,9 @@ mod tests {
         for absolute in ["now | unixEpoch", "$at := now", "(now).Unix", r#"dateInZone "05" (now) "UTC""#, "ago .at"] {
             assert!(features(&format!("at: {{{{ {absolute} }}}}")).uses_absolute_time, "{absolute}");
         }
+        assert!(features("{{ replace `{{` (randAlpha 5) .x }}").varies());
+        assert!(features("{{ print `{{a}}{{` (randAlpha 5) }}").varies());
+        assert!(features(r#"{{ print `{{` (lookup "v1" "Secret" "n" "s").data.k `}}` }}"#).looks_up_secrets);
         assert!(features("name: job-{{ now | unixEpoch }}").has_timed_names);
         assert!(!features("name: {{ randAlpha 5 }}\nat: {{ now }}").has_timed_names);
         assert!(features(r#"{{ lookup "v1" $kind "" "" }}"#).looks_up_secrets);

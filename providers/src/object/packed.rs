@@ -32,8 +32,7 @@ mod tests {
     #[test]
     fn a_value_comes_back_unchanged() {
         let deep = (0..190).fold(json!(1), |inner, _| json!({"properties": inner}));
-        let value =
-            json!({"z": [0.1 + 0.2, 1.0, 2.2250738585072011e-308, u64::MAX], "a": "\u{0}\u{2028}", "deep": deep});
+        let value = json!({"z": [0.1 + 0.2, 1.0, f64::MIN_POSITIVE, u64::MAX], "a": "\u{0}\u{2028}", "deep": deep});
         assert_eq!(Packed::new(&value).unpack().to_string(), value.to_string());
     }
 }

@@ -3,10 +3,13 @@
 use serde_json::json;
 
 use crate::support::{Project, eventually};
+use crate::truth::chart;
 use crate::types::{config_map, live_object, resources};
 
 const BASE: &str =
     "base: {type: manifest, namespace: $NAME, objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: base}}]}";
+
+const HOOK: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: hook, annotations: {helm.sh/hook: pre-delete}}}";
 
 /// Applies a namespace that needs `base`, and so is removed before it. Returns the namespace's name.
 fn stack(project: &Project, others: &[&str]) -> String {
@@ -20,20 +23,20 @@ fn stack(project: &Project, others: &[&str]) -> String {
     format!("{}-own", project.name())
 }
 
-/// Destroys the stack, and returns whether the removal of `base` began before that of the namespace ended.
-fn overlap(project: &Project) -> bool {
+/// Destroys the stack, and returns whether the removal of `next` began before that of the namespace ended.
+fn overlap(project: &Project, next: &str) -> bool {
     let log = project.path("egs.log");
     project.egs(&format!("destroy --auto-approve --log-file {}", log.display())).run().assert_success();
     let log = project.read("egs.log");
-    let position = |text| log.find(text).unwrap_or_else(|| panic!("{text} is not in {log}"));
-    position("started step=\"base\"") < position("done step=\"own\"")
+    let position = |text: &str| log.find(text).unwrap_or_else(|| panic!("{text} is not in {log}"));
+    position(&format!("started step=\"{next}\"")) < position("done step=\"own\"")
 }
 
 #[test]
 fn the_next_removal_runs_while_an_empty_namespace_terminates() {
     let project = crate::types::with_namespace();
     let namespace = stack(&project, &[BASE]);
-    assert!(overlap(&project));
+    assert!(overlap(&project, "base"));
     assert_eq!(project.cluster("hub").get("v1", "Namespace", None, &namespace), None);
 }
 
@@ -43,7 +46,15 @@ fn a_command_is_destroyed_only_after_the_namespace_is_gone() {
     let command = "first: {type: command, run: ['true'], destroy: ['true']}";
     let base = BASE.replace("namespace: $NAME", "namespace: $NAME, needs: [first]");
     stack(&project, &[&base, command]);
-    assert!(!overlap(&project));
+    assert!(!overlap(&project, "first"));
+}
+
+#[test]
+fn a_delete_hook_runs_only_after_the_namespace_is_gone() {
+    let project = crate::types::with_namespace();
+    chart(&project, &[HOOK, "{apiVersion: v1, kind: ConfigMap, metadata: {name: plain}}"]);
+    stack(&project, &["base: {type: chart, namespace: $NAME, chart: ./chart}"]);
+    assert!(!overlap(&project, "base"));
 }
 
 #[test]

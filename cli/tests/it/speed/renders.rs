@@ -53,8 +53,18 @@ fn a_first_install_that_adopts_an_object_tells_random_fields_from_secret_ones() 
     app(&project, VALUES);
 
     let plan = project.plan();
-    let line = |key| plan.diff("app", "ConfigMap app").lines().find(|line| line.contains(key)).unwrap();
-    assert!(line("data.drawn").contains("(generated)") && line("data.login").contains("(secret)"));
+    let diff = plan.diff("app", "ConfigMap app");
+    assert!(diff.contains("data.drawn\n- (generated)") && diff.contains("data.login\n- (secret)"), "{diff}");
+}
+
+#[test]
+fn a_first_install_finds_a_name_that_comes_from_the_clock() {
+    let project = crate::types::with_namespace();
+    let hook = "{{ $day := now | date \"20060102\" }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: 'run-{{ $day }}', annotations: {helm.sh/hook: pre-install}}}";
+    chart(&project, &[TEMPLATE, hook]);
+    app(&project, VALUES);
+    assert_eq!(project.plan().effects("app"), ["hook ConfigMap run-*"]);
 }
 
 #[test]

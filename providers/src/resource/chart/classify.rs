@@ -92,16 +92,19 @@ impl<'a> Classifier<'a> {
 
     /// Whether the varying fields must be known on their own, whatever the render with dummy secrets finds.
     fn repeats_regardless(&self) -> bool {
-        self.renderer.is_shown || !self.renderer.spec.is_known() || self.features.has_timed_names
+        self.renderer.is_shown
+            || !self.renderer.spec.is_known()
+            || self.waits_for_the_clock()
+            || self.features.has_timed_names
     }
 
     /// Whether the second render must start in a later second, since a timestamp may have no finer resolution.
     fn waits_for_the_clock(&self) -> bool {
-        self.features.uses_absolute_time && (self.renderer.is_shown || self.features.has_timed_names)
+        self.features.uses_absolute_time && (self.renderer.is_shown || self.features.has_varying_names())
     }
 
-    /// Whether the render with dummy secrets has found all that a first install needs. Random fields differ in that
-    /// render too, and so are masked. Only a varying name, or a diff against a live object, must tell them from secrets.
+    /// Whether the render with dummy secrets has found all that a first install needs. Generated fields differ in that
+    /// render too, and so are masked. Only a varying name, or a diff with a live object, must tell them from secrets.
     async fn is_covered_by(&self, dummy: &ComparisonRender, first: &Rendered) -> bool {
         let mut masked = Vec::new();
         for (Desired { object, .. }, (name, fields)) in first.all().zip(dummy.against(first)) {
@@ -119,8 +122,7 @@ impl<'a> Classifier<'a> {
     fn may_vary(&self, first: Mode) -> bool {
         let (features, &Renderer { spec, is_shown, .. }) = (self.features, self.renderer);
         let installs_random = first == Mode::DryRun && features.uses_random;
-        let has_varying_names = features.has_random_names || features.has_timed_names;
-        has_varying_names || installs_random || (is_shown && features.varies()) || !spec.is_known()
+        features.has_varying_names() || installs_random || (is_shown && features.varies()) || !spec.is_known()
     }
 
     /// Returns the cheapest mode whose result can be compared with that of the mode `first`.
@@ -166,6 +168,8 @@ impl<'a> Classifier<'a> {
         let values = yaml_safe_json(&other);
         let rendering = RenderRequest {
             patches: &patches.map(with_dummy_secrets),
+            // Where this render may stand in for the repeated one, it must reveal the timestamps too.
+            shifts_time_zone: self.features.uses_clock && self.may_vary(Mode::DryRun) && !self.repeats_regardless(),
             lists_crds: false,
             ..self.renderer.rendering(&values, self.features, apis)
         };

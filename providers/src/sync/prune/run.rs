@@ -147,14 +147,14 @@ impl Teardown {
         let mut namespaces = in_phases(to_delete, |phase| phase == DeletePhase::Namespace);
         let crds = Vec::from_iter(plain.extract_if(.., |change| object::is_crd(&change.object)));
         self.deleter(&waiter).delete_in_phases(plain).await?;
-        self.delete_containers(crds, namespaces.is_empty(), step, &waiter).await?;
+        self.delete_with_contents(crds, namespaces.is_empty(), step, &waiter).await?;
         pruner.recheck_namespaces(api, step.objects, &mut namespaces, &waiter).await?;
-        self.delete_containers(namespaces, true, step, &waiter).await
+        self.delete_with_contents(namespaces, true, step, &waiter).await
     }
 
     /// Deletes CRDs or namespaces, which take Kubernetes seconds to finish. If they are the step's last deletions and
     /// need no other help, the next removals run meanwhile.
-    async fn delete_containers(
+    async fn delete_with_contents(
         &self,
         to_delete: Vec<&ObjectChange>,
         are_last: bool,
