@@ -1,7 +1,6 @@
 //! Tests of egs's optimisations, by counts of requests and by order of events. The benchmark measures times.
 
 mod early_hooks;
-mod hooks;
 mod removals;
 mod renders;
 mod timings;

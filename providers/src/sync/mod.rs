@@ -37,9 +37,7 @@ pub(crate) use node_step::{deletion_effects, effects_of};
 pub(crate) use options::SyncOptions;
 pub(crate) use patching::{ObjectPatch, plan_patches};
 pub(crate) use plan::{Deletions, SyncPlan, plan_sync};
-pub(crate) use ready::{
-    confirm_running, read_live, related_to, wait_until_completed, wait_until_exited, wait_until_ready,
-};
+pub(crate) use ready::{confirm_running, read_live, related_to, wait_until_completed, wait_until_ready};
 pub(crate) use restart::{Restarts, SecretReader, secrets_read_by};
 pub(crate) use stuck_pods::{StuckPod, approved_pods, delete_stuck_pods, stuck_pods};
 pub(crate) use target::{LastApplied, Method, Origin, Presence, Target};

@@ -14,7 +14,7 @@ use crate::helm::{self, DeletePolicy, Event, Hook, Revision};
 use crate::object::diff::Masks;
 use crate::object::{self, Desired};
 use crate::sync::prune::delete_all;
-use crate::sync::{self, Method, Origin, Target, diagnosis, wait_until_completed, wait_until_exited};
+use crate::sync::{self, Method, Origin, Target, diagnosis, wait_until_completed};
 
 pub(super) struct HookRunner<'a> {
     pub api: &'a Api,
@@ -37,7 +37,7 @@ impl HookRunner<'_> {
     /// Runs the hooks for `event` and records each run in the revision. Stores the revision once all have succeeded.
     pub async fn run(&self, revision: &mut Revision, event: Event) -> Result<(), Diagnostic> {
         let due = Vec::from_iter(helm::in_order(&revision.record.hooks, event).into_iter().cloned());
-        let (mut succeeded, mut fresh, mut incomplete) = (Vec::new(), HashSet::new(), Vec::new());
+        let (mut succeeded, mut fresh) = (Vec::new(), HashSet::new());
         for hook in &due {
             let (started, mut object) = (Timestamp::now(), hook.object.clone());
             let is_done = self.done.contains(&(event, object.clone()));
@@ -47,21 +47,16 @@ impl HookRunner<'_> {
             }
             let outcome = self.run_one(hook, &mut object, &mut fresh).await;
             revision.record_hook_run(hook, started, outcome.is_ok());
-            match outcome {
-                Ok(is_complete) => incomplete.extend((!is_complete).then(|| (hook, object.clone(), started))),
-                Err(error) => return Err(self.fail(error, event, (hook, &object), &succeeded, &fresh).await),
+            if let Err(error) = outcome {
+                // Cleanup errors are ignored, so that the hook's own error is reported.
+                let _ = self.delete_by_policy(hook, &object, DeletePolicy::Failed, &fresh).await;
+                let _ = self.delete_succeeded(&succeeded, &fresh).await;
+                return Err(hide_stored(error, self.stored_values).within(format!("a {} hook", event.as_str())));
             }
             succeeded.push((hook, object));
             // After a crash, the release record must show that an install-only hook has already run.
             if members::is_install_only(hook) {
                 revision.store(self.api).await?;
-            }
-        }
-        for (hook, object, started) in incomplete {
-            if let Err(error) = wait_until_completed(self.api, &object, &self.waiter.restarted()).await {
-                revision.record_hook_run(hook, started, false);
-                succeeded.retain(|(_, other)| *other != object);
-                return Err(self.fail(error, event, (hook, &object), &succeeded, &fresh).await);
             }
         }
         if due.is_empty() {
@@ -72,35 +67,20 @@ impl HookRunner<'_> {
         self.delete_succeeded(&succeeded, &fresh).await
     }
 
-    /// Applies the deletion policies after a hook has failed, and returns the error to report.
-    async fn fail(
-        &self,
-        error: Diagnostic,
-        event: Event,
-        (hook, object): (&Desired, &Object),
-        succeeded: &[(&Desired, Object)],
-        fresh: &HashSet<Object>,
-    ) -> Diagnostic {
-        // Cleanup errors are ignored, so that the hook's own error is reported.
-        let _ = self.delete_by_policy(hook, object, DeletePolicy::Failed, fresh).await;
-        let _ = self.delete_succeeded(succeeded, fresh).await;
-        hide_stored(error, self.stored_values).within(format!("a {} hook", event.as_str()))
-    }
-
     /// Runs one hook. Updates `object` with the name that the server generated, if any, and adds it to `fresh` if it
-    /// was newly created. Returns `false` for a Job that has done its work, and is not complete yet.
+    /// was newly created.
     async fn run_one(
         &self,
         hook: &Desired,
         object: &mut Object,
         fresh: &mut HashSet<Object>,
-    ) -> Result<bool, Diagnostic> {
+    ) -> Result<(), Diagnostic> {
         let (api, waiter, has_name) = (self.api, self.waiter.restarted(), !members::has_generated_name(hook));
         let exists = has_name
             && self.read(object).await?.is_some()
             && !self.delete_by_policy(hook, object, DeletePolicy::BeforeCreation, fresh).await?;
         if exists && self.runtime_secrets.contains(object) {
-            return Ok(true);
+            return Ok(());
         }
         // A new object is created with a plain create request, which needs no permission to patch and supports
         // `generateName`.
@@ -109,7 +89,7 @@ impl HookRunner<'_> {
         let live = sync::create(api, Target { origin: Origin::Hook, is_strict: self.is_strict, ..target }, &waiter);
         object.name = object::named(&live.await?).name;
         fresh.extend((!exists).then(|| object.clone()));
-        wait_until_exited(api, object, &waiter).await
+        wait_until_completed(api, object, &waiter).await
     }
 
     async fn read(&self, object: &Object) -> Result<Option<Json>, Diagnostic> {

@@ -1,7 +1,6 @@
 //! Waits for the objects that egs has written to become ready.
 
 mod first_status;
-mod job_pod;
 mod pod_reason;
 mod read;
 mod uptime;
@@ -45,16 +44,6 @@ pub(crate) async fn confirm_running(
 pub(crate) async fn wait_until_completed(api: &Api, hook: &Object, waiter: &Waiter<'_>) -> Result<(), Diagnostic> {
     let hooks = Vec::from_iter(matches!(&*hook.kind, "Job" | "Pod").then(|| hook.clone()));
     wait(api, &hooks, &Rules::default(), Goal::Completed, waiter).await.map(drop)
-}
-
-/// Like [`wait_until_completed`], but also returns once a Job's only pod has succeeded. Returns whether the hook is
-/// complete. If it is not, the next hook may start, and the caller must still wait for this one.
-pub(crate) async fn wait_until_exited(api: &Api, hook: &Object, waiter: &Waiter<'_>) -> Result<bool, Diagnostic> {
-    tokio::select! {
-        biased;
-        outcome = wait_until_completed(api, hook, waiter) => outcome.map(|()| true),
-        Some(()) = job_pod::succeeded(api, hook, waiter), if hook.kind == "Job" => Ok(false),
-    }
 }
 
 /// Waits for `objects`, and for the nodes on which an operator works because of them.
