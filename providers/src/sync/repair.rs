@@ -21,12 +21,14 @@ pub(super) struct Repair {
 
 impl Repair {
     const PLAIN: Repair = Repair { extent: Extent::OwnFields, overwritten: Vec::new() };
+    const WHOLE: Repair = Repair { extent: Extent::WholeStructs, overwritten: Vec::new() };
 
     /// Returns a repair if the normal write would not be enough. `merged` is `live` with the desired object merged in.
     pub fn if_needed(target: &Target, live: &Json, merged: &Json, preserved: &[Pattern]) -> Option<Repair> {
         let is_needed = match target.method {
+            // The wider extent also finds a dropped `{}`, in which this manager owns no field.
             Method::Apply => {
-                Repair::PLAIN.applied_to(target, live, merged, preserved) != *merged
+                Repair::WHOLE.applied_to(target, live, merged, preserved) != *merged
                     || target.hides_dropped_fields(live, merged)
                     || (target.may_drop_fields() && diff::empties_a_map(&target.desired.body, live))
             }
@@ -90,8 +92,7 @@ impl ObjectPlanner<'_> {
 
         // An earlier field manager owns the defaults inside a struct, so they would remain after the config's own
         // fields are removed. If only defaults are left, the whole struct is removed.
-        let [whole, emptied] =
-            [Extent::WholeStructs, Extent::StructContents].map(|extent| Repair { extent, ..Repair::PLAIN });
+        let (whole, emptied) = (Repair::WHOLE, Repair { extent: Extent::StructContents, ..Repair::PLAIN });
         let patch = |repair: &Repair| repair.patch(target, live, preserved).body;
         if repair.as_ref().is_some_and(|plain| patch(plain) != patch(&whole)) {
             let are_defaults = match &answer {
