@@ -217,7 +217,12 @@ impl Target {
         }
     }
 
-    pub(super) fn write(&self, verb: Verb, body: Json) -> Write<'_> {
+    pub(super) fn write(&self, verb: Verb, mut body: Json) -> Write<'_> {
+        // The server does not store an empty map, so it would reject `data: {}` as a change to immutable data.
+        let is_immutable = has_data(&self.desired.object) && self.desired.body["immutable"] == true;
+        if let Some(fields) = body.as_object_mut().filter(|_| is_immutable) {
+            fields.retain(|_, value| value.as_object().is_none_or(|map| !map.is_empty()));
+        }
         let is_strict = self.is_strict && !matches!(self.last_applied, LastApplied::Same);
         Write { verb, manager: &self.manager, body, is_strict }
     }
@@ -264,11 +269,15 @@ impl PackedTarget {
     }
 }
 
+fn has_data(object: &egs_state::Object) -> bool {
+    object.api_version == "v1" && matches!(&*object.kind, "Secret" | "ConfigMap")
+}
+
 /// Normalises a body to the form in which the API server stores it.
 fn comparable(object: &egs_state::Object, body: &Json) -> Json {
     let mut body = object::with_string_data_merged(object, diff::content(body));
     // The API server stores a null value in `data` as an empty string.
-    if object.api_version == "v1" && matches!(&*object.kind, "Secret" | "ConfigMap") {
+    if has_data(object) {
         let values = body.get_mut("data").and_then(Json::as_object_mut).into_iter().flat_map(|data| data.values_mut());
         values.filter(|value| value.is_null()).for_each(|value| *value = "".into());
     }
