@@ -88,6 +88,17 @@ impl ObjectPlanner<'_> {
         {
             return Err(error);
         }
+        // Overwrites the lists and maps that made a dry run invalid. Returns `None` if that does not help.
+        let force = async |repair: Option<&Repair>, answer: &Result<Json, ApiError>| {
+            let error = answer.as_ref().err().filter(|error| is_invalid(error))?;
+            let mut forced = repair.cloned().unwrap_or(Repair::PLAIN);
+            let merged = forced.applied_to(target, live, after, preserved);
+            forced.overwritten = diff::conflicts(error.fields(), &merged, &target.desired.body);
+            if forced.overwritten.is_empty() {
+                return None;
+            }
+            Some((Ok(dry_run(Some(&forced)).await.ok()?), Some(forced)))
+        };
         let mut answer = dry_run(repair.as_ref()).await;
 
         // An earlier field manager owns the defaults inside a struct, so they would remain after the config's own
@@ -100,21 +111,14 @@ impl ObjectPlanner<'_> {
                 Err(error) => is_invalid(error),
             };
             if are_defaults {
-                (answer, *repair) = (dry_run(Some(&whole)).await, Some(whole));
+                let without = dry_run(Some(&whole)).await;
+                // An error that remains has another cause, so what others have put in the struct may be able to stay.
+                let keeping = if without.is_err() { force(repair.as_ref(), &answer).await } else { None };
+                (answer, *repair) = keeping.unwrap_or((without, Some(whole)));
             }
         }
-        if let Some(error) = answer.as_ref().err().filter(|error| is_invalid(error)) {
-            let mut forced = repair.clone().unwrap_or(Repair::PLAIN);
-            forced.overwritten = diff::conflicts(
-                error.fields(),
-                &forced.applied_to(target, live, after, preserved),
-                &target.desired.body,
-            );
-            if !forced.overwritten.is_empty()
-                && let Ok(patched) = dry_run(Some(&forced)).await
-            {
-                (answer, *repair) = (Ok(patched), Some(forced));
-            }
+        if let Some(forced) = force(repair.as_ref(), &answer).await {
+            (answer, *repair) = forced;
         }
         answer
     }

@@ -55,6 +55,27 @@ fn merge_conflicts_in_a_manifest_are_resolved() {
     assert_conflicts_are_resolved(&project, |objects| project.write("all.yaml", &objects.join("\n---\n")));
 }
 
+#[test]
+fn a_conflict_elsewhere_leaves_what_others_have_put_in_a_dropped_struct() {
+    let project = with_namespace();
+    resources(&project, "", &["app: {type: manifest, namespace: $NAME, file: all.yaml}"]);
+    let write = |rest: &str| {
+        project.write("all.yaml", &DEPLOYMENT.replace("IMAGE", &format!("web, env: [{{name: A, value: a}}]{rest}")));
+    };
+    write(", resources: {}");
+    project.apply();
+    let (mut spec, limits) = (web(&project)["spec"].clone(), json!({"limits": {"cpu": "1"}}));
+    let container = &mut spec["template"]["spec"]["containers"][0];
+    container["env"][0] = json!({"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}});
+    container["resources"] = limits.clone();
+    project.cluster("hub").edit("kubectl-edit", &web(&project), json!({"spec": spec}));
+
+    write("");
+    converge(&project);
+    let container = &web(&project)["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!((&container["env"], &container["resources"]), (&json!([{"name": "A", "value": "a"}]), &limits));
+}
+
 fn ports_that_differ_only_in_protocol_are_both_applied(project: Project) {
     app(&project, "");
     let udp = "{name: udp, port: 53, protocol: UDP}";
