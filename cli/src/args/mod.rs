@@ -260,7 +260,7 @@ pub struct PlanArgs {
     pub form: PlanFormatArgs,
     /// Show what this branch has changed since it forked from this ref, without clusters, state or secrets
     #[arg(long, value_name = "GIT_REF")]
-    #[arg(conflicts_with_all = ["destroy", "replace", "adopt", "sandbox", "parallelism", "RemovalArgs"])]
+    #[arg(conflicts_with_all = ["destroy", "replace", "adopt", "sandbox", "RemovalArgs"])]
     pub base: Option<String>,
     /// With --base, compare every environment, and show them as one plan
     #[arg(long, requires = "base")]
